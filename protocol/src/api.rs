@@ -1,0 +1,64 @@
+//! The APIs that this crate can encode, and at which versions.
+
+use std::fmt::Debug;
+use std::ops::RangeInclusive;
+
+use crate::messages::*;
+use crate::wire::{Version, Wire};
+
+/// A request body, tied to its API and its response.
+pub trait Request: Wire + Debug {
+    const KEY: ApiKey;
+    type Response: Wire + Debug;
+}
+
+macro_rules! apis {
+    ($($key:literal $name:ident $versions:expr, flexible $flexible:literal: $request:ty => $response:ty;)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum ApiKey {
+            $($name = $key,)*
+        }
+
+        impl ApiKey {
+            pub fn from_wire(key: i16) -> Option<Self> {
+                match key {
+                    $($key => Some(Self::$name),)*
+                    _ => None,
+                }
+            }
+
+            pub fn versions(self) -> RangeInclusive<i16> {
+                match self {
+                    $(Self::$name => $versions,)*
+                }
+            }
+
+            /// The encoding of this API at `number`.
+            pub fn version(self, number: i16) -> Version {
+                let first_flexible = match self {
+                    $(Self::$name => $flexible,)*
+                };
+                Version { number, flexible: number >= first_flexible }
+            }
+        }
+
+        $(impl Request for $request {
+            const KEY: ApiKey = ApiKey::$name;
+            type Response = $response;
+        })*
+    };
+}
+
+apis! {
+    0 Produce 3..=13, flexible 9: ProduceRequest => ProduceResponse;
+    1 Fetch 4..=18, flexible 12: FetchRequest => FetchResponse;
+    2 ListOffsets 1..=11, flexible 6: ListOffsetsRequest => ListOffsetsResponse;
+    3 Metadata 0..=13, flexible 9: MetadataRequest => MetadataResponse;
+    10 FindCoordinator 0..=6, flexible 3: FindCoordinatorRequest => FindCoordinatorResponse;
+    18 ApiVersions 0..=5, flexible 3: ApiVersionsRequest => ApiVersionsResponse;
+    19 CreateTopics 2..=7, flexible 5: CreateTopicsRequest => CreateTopicsResponse;
+    20 DeleteTopics 1..=6, flexible 4: DeleteTopicsRequest => DeleteTopicsResponse;
+    21 DeleteRecords 0..=2, flexible 2: DeleteRecordsRequest => DeleteRecordsResponse;
+    22 InitProducerId 0..=5, flexible 2: InitProducerIdRequest => InitProducerIdResponse;
+    23 OffsetForLeaderEpoch 2..=4, flexible 4: OffsetForLeaderEpochRequest => OffsetForLeaderEpochResponse;
+}

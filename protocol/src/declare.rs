@@ -1,0 +1,68 @@
+//! The macro that turns one declaration of a message into its type, encoder and decoder.
+
+/// Declares structs of a message. A field reads `name: Type [versions, tag N] = default`, where
+/// the bracket and the default are optional. Outside its versions a field is not written, and
+/// reads as its default. Tagged fields must be listed in the order of their tags.
+macro_rules! message {
+    ($(
+        $(#[$doc:meta])*
+        struct $name:ident {$(
+            $(#[$field_doc:meta])*
+            $field:ident: $type:ty $([$versions:expr $(, tag $tag:literal)?])? $(= $default:expr)?,
+        )*}
+    )*) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq)]
+        pub struct $name {
+            $($(#[$field_doc])* pub $field: $type,)*
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($field: message!(@default $type $(, $default)?),)* }
+            }
+        }
+
+        impl $crate::wire::Wire for $name {
+            fn decode(reader: &mut $crate::wire::Reader<'_>) -> Result<Self, $crate::wire::DecodeError> {
+                let version = reader.version();
+                let mut this = Self::default();
+                $(if message!(@place version $($versions $(, $tag)?)?) == $crate::wire::Place::Inline {
+                    this.$field = $crate::wire::Wire::decode(reader)?;
+                })*
+                for _ in 0..reader.tagged_field_count()? {
+                    let (tag, content) = reader.tagged_field()?;
+                    $(if message!(@place version $($versions $(, $tag)?)?) == $crate::wire::Place::Tagged(tag) {
+                        this.$field = reader.nested(content)?;
+                    })*
+                }
+                Ok(this)
+            }
+
+            fn encode(&self, writer: &mut $crate::wire::Writer<'_>) {
+                let version = writer.version();
+                let mut tagged = $crate::wire::TaggedFields::default();
+                $(match message!(@place version $($versions $(, $tag)?)?) {
+                    $crate::wire::Place::Inline => $crate::wire::Wire::encode(&self.$field, writer),
+                    $crate::wire::Place::Tagged(tag) => {
+                        let default: $type = message!(@default $type $(, $default)?);
+                        if self.$field != default {
+                            tagged.add(tag, &self.$field, version);
+                        }
+                    }
+                    $crate::wire::Place::Absent => {}
+                })*
+                writer.tagged_fields(tagged);
+            }
+        }
+    )*};
+
+    (@default $type:ty) => { <$type>::default() };
+    (@default $type:ty, $default:expr) => { $default };
+
+    (@place $version:ident) => { $crate::wire::Place::Inline.within(.., $version) };
+    (@place $version:ident $versions:expr) => { $crate::wire::Place::Inline.within($versions, $version) };
+    (@place $version:ident $versions:expr, $tag:literal) => {
+        $crate::wire::Place::Tagged($tag).within($versions, $version)
+    };
+}

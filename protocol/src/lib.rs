@@ -1,0 +1,21 @@
+//! Kafka's wire protocol and record format, with no knowledge of sockets, files or the broker.
+//!
+//! This API is internal to Spliceway and may change in any release.
+
+#![forbid(unsafe_code)]
+
+#[macro_use]
+mod declare;
+
+mod api;
+pub mod batch;
+pub mod client;
+mod error_code;
+pub mod frame;
+mod ids;
+pub mod messages;
+pub mod wire;
+
+pub use api::{ApiKey, Request};
+pub use error_code::ErrorCode;
+pub use ids::{BrokerId, LeaderEpoch, Offset, ProducerId, Uuid};

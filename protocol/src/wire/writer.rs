@@ -1,0 +1,115 @@
+//! Encoding, around record data that stays in its file.
+
+use super::{Prefix, Records, Version, Wire};
+
+/// A place in an encoded message where the sender must insert [`Records::External`] data.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Gap {
+    /// The data goes before this index of the buffer.
+    pub at: usize,
+    pub len: usize,
+}
+
+/// Appends one message to a buffer.
+pub struct Writer<'a> {
+    buffer: &'a mut Vec<u8>,
+    version: Version,
+    gaps: Vec<Gap>,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(buffer: &'a mut Vec<u8>, version: Version) -> Self {
+        Self { buffer, version, gaps: Vec::new() }
+    }
+
+    #[inline]
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    pub(crate) fn set_version(&mut self, version: Version) {
+        self.version = version;
+    }
+
+    pub(crate) fn into_gaps(self) -> Vec<Gap> {
+        self.gaps
+    }
+
+    #[inline]
+    pub(crate) fn put(&mut self, bytes: &[u8]) {
+        self.buffer.extend_from_slice(bytes);
+    }
+
+    #[inline]
+    fn varint(&mut self, mut value: u32) {
+        while value >= 0x80 {
+            self.buffer.push(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.buffer.push(value as u8);
+    }
+
+    #[inline]
+    pub(super) fn length(&mut self, prefix: Prefix, length: Option<usize>) {
+        let length = length.map_or(-1, |length| length as i32);
+        match prefix {
+            _ if self.version.flexible => self.varint((length + 1) as u32),
+            Prefix::Short => (length as i16).encode(self),
+            Prefix::Int => length.encode(self),
+        }
+    }
+
+    /// Cuts a string at the protocol's limit, which an error message that quotes input can pass.
+    pub(crate) fn string(&mut self, text: &str) {
+        let text = &text[..text.floor_char_boundary(i16::MAX as usize)];
+        self.length(Prefix::Short, Some(text.len()));
+        self.put(text.as_bytes());
+    }
+
+    pub(super) fn records(&mut self, records: &Records) {
+        match *records {
+            Records::Bytes(ref bytes) => {
+                self.length(Prefix::Int, Some(bytes.len()));
+                self.put(bytes);
+            }
+            Records::External(len) => {
+                self.length(Prefix::Int, Some(len));
+                self.gaps.push(Gap { at: self.buffer.len(), len });
+            }
+        }
+    }
+
+    pub(super) fn elements<T: Wire>(&mut self, elements: &[T]) {
+        self.length(Prefix::Int, Some(elements.len()));
+        for element in elements {
+            element.encode(self);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn tagged_fields(&mut self, fields: TaggedFields) {
+        if self.version.flexible {
+            self.varint(fields.count);
+            self.put(&fields.encoded);
+        }
+    }
+}
+
+/// The tagged fields of one struct, collected until their count is known.
+#[derive(Default)]
+pub(crate) struct TaggedFields {
+    count: u32,
+    encoded: Vec<u8>,
+}
+
+impl TaggedFields {
+    pub(crate) fn add(&mut self, tag: u32, value: &impl Wire, version: Version) {
+        let mut content = Vec::new();
+        value.encode(&mut Writer::new(&mut content, version));
+        let mut writer = Writer::new(&mut self.encoded, version);
+        writer.varint(tag);
+        writer.varint(content.len() as u32);
+        writer.put(&content);
+        self.count += 1;
+    }
+}

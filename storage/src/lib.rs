@@ -1,0 +1,5 @@
+//! The partition log.
+
+mod config;
+
+pub use config::LogConfig;
