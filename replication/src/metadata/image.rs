@@ -1,0 +1,174 @@
+//! The metadata at one version.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use imbl::ordmap::DiffItem;
+use imbl::{OrdMap, OrdSet, Vector};
+use spliceway_protocol::{BrokerId, LeaderEpoch, ProducerId, Uuid};
+
+use super::ConfigTarget;
+
+/// How many removals an image remembers. It forgets the oldest first.
+pub(super) const MAX_REMOVED_TOPICS: usize = 100_000;
+
+/// Dynamic settings by name.
+pub type Configs = BTreeMap<String, String>;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Topic {
+    pub id: Uuid,
+    pub name: String,
+    pub partitions: Vec<PartitionState>,
+    pub configs: Configs,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PartitionState {
+    pub leader: Option<BrokerId>,
+    pub leader_epoch: LeaderEpoch,
+    /// Counts every change to this state.
+    pub partition_epoch: i32,
+    pub replicas: Vec<BrokerId>,
+    pub isr: Vec<BrokerId>,
+}
+
+/// How one topic differs between two images.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TopicChange<'a> {
+    Created(&'a Arc<Topic>),
+    Updated { old: &'a Arc<Topic>, new: &'a Arc<Topic> },
+    Removed(&'a Arc<Topic>),
+}
+
+/// All metadata at one version. Images share whatever they have in common, down to the `Arc` of
+/// each unchanged topic, so deriving one costs about the same however many topics there are.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Image {
+    pub(crate) version: u64,
+    pub(crate) cluster_id: Uuid,
+    pub(crate) next_producer_id: ProducerId,
+    pub(crate) cluster_configs: Arc<Configs>,
+    pub(crate) broker_configs: BTreeMap<BrokerId, Arc<Configs>>,
+    by_id: OrdMap<Uuid, Arc<Topic>>,
+    by_name: OrdMap<Arc<str>, Arc<Topic>>,
+    by_collision_key: OrdMap<Arc<str>, Uuid>,
+    partition_count: usize,
+    removed: OrdSet<Uuid>,
+    removal_order: Vector<Uuid>,
+}
+
+impl Image {
+    /// The index of the last entry applied, which grows with each one.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    pub fn cluster_id(&self) -> Uuid {
+        self.cluster_id
+    }
+
+    /// All topics, in the order of their names.
+    pub fn topics(&self) -> impl ExactSizeIterator<Item = &Arc<Topic>> {
+        self.by_name.values()
+    }
+
+    pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
+        self.by_name.get(name)
+    }
+
+    pub fn topic_by_id(&self, id: Uuid) -> Option<&Arc<Topic>> {
+        self.by_id.get(&id)
+    }
+
+    /// The topic whose name equals `name` when '.' and '_' count as the same, as they do in the
+    /// names of Kafka's metrics.
+    pub fn colliding_topic(&self, name: &str) -> Option<&Arc<Topic>> {
+        self.topic_by_id(*self.by_collision_key.get(&collision_key(name))?)
+    }
+
+    /// Whether this topic is among the latest 100,000 whose removal was committed. Nothing else
+    /// permits deleting its data.
+    pub fn was_removed(&self, id: Uuid) -> bool {
+        self.removed.contains(&id)
+    }
+
+    /// The partitions of all topics.
+    pub fn partition_count(&self) -> usize {
+        self.partition_count
+    }
+
+    /// The lowest producer id that has not been handed out.
+    pub fn next_producer_id(&self) -> ProducerId {
+        self.next_producer_id
+    }
+
+    /// The dynamic default for all brokers.
+    pub fn cluster_configs(&self) -> &Configs {
+        &self.cluster_configs
+    }
+
+    /// The dynamic settings of this broker alone.
+    pub fn broker_configs(&self, id: BrokerId) -> &Configs {
+        static NONE: Configs = Configs::new();
+        self.broker_configs.get(&id).map_or(&NONE, Arc::as_ref)
+    }
+
+    /// A target's own settings, or `None` for a topic that does not exist.
+    pub fn configs(&self, target: ConfigTarget) -> Option<&Configs> {
+        match target {
+            ConfigTarget::Cluster => Some(self.cluster_configs()),
+            ConfigTarget::Broker(id) => Some(self.broker_configs(id)),
+            ConfigTarget::Topic(id) => self.topic_by_id(id).map(|topic| &topic.configs),
+        }
+    }
+
+    /// The topics that differ from `earlier`, in the order of their ids, found without visiting
+    /// what the images share. A name that was removed and created again appears under both ids.
+    pub fn changes_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = TopicChange<'a>> {
+        earlier.by_id.diff(&self.by_id).map(|item| match item {
+            DiffItem::Add(_, topic) => TopicChange::Created(topic),
+            DiffItem::Update { old: (_, old), new: (_, new) } => TopicChange::Updated { old, new },
+            DiffItem::Remove(_, topic) => TopicChange::Removed(topic),
+        })
+    }
+
+    /// The remembered removals, oldest first.
+    pub(crate) fn removals(&self) -> impl ExactSizeIterator<Item = &Uuid> {
+        self.removal_order.iter()
+    }
+
+    /// Adds a topic, or replaces the one with the same id and name.
+    pub(crate) fn put_topic(&mut self, topic: Topic) {
+        let topic = Arc::new(topic);
+        self.partition_count += topic.partitions.len();
+        if let Some(old) = self.by_id.insert(topic.id, topic.clone()) {
+            self.partition_count -= old.partitions.len();
+        } else {
+            self.by_collision_key.insert(collision_key(&topic.name), topic.id);
+        }
+        self.by_name.insert(topic.name.as_str().into(), topic);
+    }
+
+    pub(super) fn take_topic(&mut self, id: Uuid) -> Option<Arc<Topic>> {
+        let topic = self.by_id.remove(&id)?;
+        self.by_name.remove(topic.name.as_str());
+        self.by_collision_key.remove(&collision_key(&topic.name));
+        self.partition_count -= topic.partitions.len();
+        Some(topic)
+    }
+
+    pub(crate) fn remember_removal(&mut self, id: Uuid) {
+        self.removed.insert(id);
+        self.removal_order.push_back(id);
+        if self.removal_order.len() > MAX_REMOVED_TOPICS
+            && let Some(oldest) = self.removal_order.pop_front()
+        {
+            self.removed.remove(&oldest);
+        }
+    }
+}
+
+fn collision_key(name: &str) -> Arc<str> {
+    name.replace('.', "_").into()
+}
