@@ -7,6 +7,8 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(test)]
+mod fixtures;
 mod metadata;
 mod quorum;
 

@@ -1,0 +1,33 @@
+//! Short ways for tests to write records.
+
+use spliceway_protocol::{BrokerId, Uuid};
+
+use crate::{ConfigTarget, Configs, Record};
+
+pub const NODE: BrokerId = BrokerId(1);
+
+pub fn topic_id(topic: u32) -> Uuid {
+    Uuid((1 << 127 | u128::from(topic)).to_be_bytes())
+}
+
+pub fn create(topic: u32, name: &str, partitions: usize) -> Record {
+    Record::CreateTopic {
+        id: topic_id(topic),
+        name: name.to_owned(),
+        assignments: vec![vec![NODE]; partitions],
+        configs: Configs::new(),
+    }
+}
+
+pub fn remove(topic: u32) -> Record {
+    Record::RemoveTopic { id: topic_id(topic) }
+}
+
+pub fn configs(value: &str) -> Configs {
+    Configs::from([("k".to_owned(), value.to_owned())])
+}
+
+/// Gives a target that has no settings one.
+pub fn set_configs(target: ConfigTarget, value: &str) -> Record {
+    Record::SetConfigs { target, assumed: Configs::new(), configs: configs(value) }
+}
