@@ -1,5 +1,28 @@
-//! The partition log.
+//! The partition log, in Kafka's files: segments, indexes, producer state, recovery, retention
+//! and compaction. It knows nothing of requests, sockets or replicas.
+//!
+//! A [`Log`] is state in memory, and none of its `&self` or `&mut self` methods touches the disk.
+//! Whatever must is returned as a job: a `Send` value with a blocking `run`, whose result goes
+//! back to the log. The owner of a log therefore never waits for a disk, and chooses who does.
+//!
+//! This API is internal to Spliceway and may change in any release.
 
 mod config;
+mod data_dir;
+pub mod disk;
+mod epochs;
+mod error;
+mod handles;
+mod log;
+mod producers;
+mod segment;
+mod text_format;
 
 pub use config::LogConfig;
+pub use data_dir::{DataDir, PartitionName};
+pub use error::{Damage, Result, StorageError};
+pub use handles::Handles;
+pub use log::{
+    Admission, Append, AppendError, Appended, DataSync, Expiry, Flush, Log, LogPosition, Lookup,
+    NewSegment, Read, Region, Removal, Roll, TimeLookup, TimestampedOffset, Writeback,
+};

@@ -1,0 +1,249 @@
+//! Opening a log after any kind of stop.
+//!
+//! Below the recovery point everything was synced, so damage there is reported and nothing is cut.
+//! Above it, the log ends at the first batch that is not intact, or at the first gap between
+//! segments.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use spliceway_protocol::Offset;
+
+use super::{Durability, Log};
+use crate::data_dir::{Checkpoint, PartitionDir};
+use crate::disk::Patience;
+use crate::epochs::Epochs;
+use crate::producers::{Producers, snapshot};
+use crate::segment::{FileKind, Loader, Segment, SegmentFiles};
+use crate::{Damage, LogConfig, Result, StorageError};
+
+struct Recovery<'a> {
+    dir: &'a Arc<PartitionDir>,
+    config: &'a LogConfig,
+    point: Offset,
+    now_ms: i64,
+}
+
+impl Log {
+    pub(crate) fn recover(
+        dir: Arc<PartitionDir>,
+        config: Arc<LogConfig>,
+        now_ms: i64,
+    ) -> Result<Self> {
+        let (bases, mut snapshots) = take_inventory(&dir)?;
+        let start = dir.checkpoint(Checkpoint::LogStart).unwrap_or_default();
+        let listed = dir.checkpoint(Checkpoint::RecoveryPoint);
+        // A log of ours is listed before its first roll. Any other was copied here, or lost its
+        // checkpoint, and its closed segments may have the gaps of compaction.
+        let point = listed.or(bases.last().copied()).unwrap_or_default();
+        let recovery = Recovery { dir: &dir, config: &config, point, now_ms };
+
+        let segments = recovery.segments(&bases, start)?;
+        let (producers, snapshot_offset) = recovery.latest_snapshot(&mut snapshots)?;
+        let stored_epochs = recovery.stored_epochs()?;
+        let mut log = Self {
+            start: segments[0].base(),
+            segments,
+            producers,
+            epochs: stored_epochs.clone().unwrap_or_default(),
+            recent: VecDeque::new(),
+            durability: Durability { listed: listed.is_some(), snapshots, ..Durability::default() },
+            dir,
+            config,
+        };
+        log.epochs.forget_from(point);
+        log.replay(
+            snapshot_offset,
+            if stored_epochs.is_some() { point } else { Offset(0) },
+            now_ms,
+        )?;
+        log.raise_start(start);
+
+        // What a killed process wrote is in the page cache, and no more durable for being read.
+        let durable = point.max(log.segments[0].base());
+        let unflushed_bytes = log.segments_from(durable).map(|segment| segment.size).sum();
+        let durability = &mut log.durability;
+        (durability.recovery_point, durability.synced) = (durable, durable);
+        durability.stored_epochs = stored_epochs.unwrap_or_default();
+        if log.is_dirty() {
+            log.durability.appended(unflushed_bytes, now_ms);
+        } else if snapshot_offset < durable {
+            log.durability.pending_snapshots.push((durable, snapshot::encode(&log.producers)));
+        }
+        log.durability.written_back = log.active().size;
+        Ok(log)
+    }
+
+    /// Brings the producers and the epochs up to the end of the log, each from where it stands.
+    fn replay(&mut self, producers_from: Offset, epochs_from: Offset, now_ms: i64) -> Result<()> {
+        let from = producers_from.min(epochs_from);
+        for segment in
+            self.segments.iter().filter(|segment| segment.size > 0 && segment.next_offset > from)
+        {
+            let file = segment.files.log(Patience::Wait)?;
+            let (mut next, mut scanner) = segment.seek(from).run(&file, Patience::Wait)?;
+            while let Some(header) = next.map(|batch| batch.header) {
+                if header.base_offset >= producers_from {
+                    self.producers.observe(&header, header.max_timestamp.min(now_ms));
+                }
+                if let Some(epoch) =
+                    header.leader_epoch.filter(|_| header.base_offset >= epochs_from)
+                {
+                    self.epochs.assign(epoch, header.base_offset);
+                }
+                next = scanner.next()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The base offsets of the segments, in order, and the offsets of the snapshots. Deletes indexes
+/// whose segment is gone.
+fn take_inventory(dir: &PartitionDir) -> Result<(Vec<Offset>, BTreeSet<Offset>)> {
+    let names = dir.folder.list()?;
+    let files: Vec<_> = names.iter().filter_map(|name| FileKind::parse(name)).collect();
+    let of_kind =
+        |wanted| files.iter().filter(|&&(kind, _)| kind == wanted).map(|&(_, base)| base).collect();
+    let (bases, snapshots): (BTreeSet<_>, _) =
+        (of_kind(FileKind::Log), of_kind(FileKind::Snapshot));
+    for &(kind, base) in &files {
+        if kind != FileKind::Snapshot && !bases.contains(&base) {
+            dir.folder.remove(&kind.name(base))?;
+        }
+    }
+    Ok((bases.into_iter().collect(), snapshots))
+}
+
+impl Recovery<'_> {
+    fn segments(&self, bases: &[Offset], start: Offset) -> Result<Vec<Segment>> {
+        // Those before the log start were about to be deleted.
+        let (deleted, bases) =
+            bases.split_at(bases.partition_point(|&base| base <= start).saturating_sub(1));
+        self.delete(deleted.iter())?;
+        let mut segments = Vec::with_capacity(bases.len().max(1));
+        for (index, &base) in bases.iter().enumerate() {
+            let (segment, is_last) = self.segment(base, &bases[index + 1..])?;
+            segments.push(segment);
+            if is_last {
+                break;
+            }
+        }
+        let end = segments.last().map(|segment| segment.next_offset);
+        if end.is_none() && self.point > start {
+            let damage = Damage::Missing { end: start, synced: self.point };
+            return Err(StorageError::Damaged {
+                path: self.dir.folder.path().into(),
+                position: 0,
+                damage,
+            });
+        }
+        if end.is_some_and(|end| end >= start) {
+            return Ok(segments);
+        }
+        // A new log, or one whose records up to its start were lost with the power.
+        let fresh = Segment::empty(SegmentFiles::create(self.dir.clone(), start)?, self.now_ms);
+        if !segments.is_empty() {
+            self.dir.folder.sync()?;
+            segments.iter().try_for_each(|segment| segment.files.delete())?;
+        }
+        Ok(vec![fresh])
+    }
+
+    /// Loads one segment. If the log ends in it, deletes the `later` ones and says so.
+    fn segment(&self, base: Offset, later: &[Offset]) -> Result<(Segment, bool)> {
+        let next_base = later.first().copied();
+        let files = SegmentFiles::new(self.dir.clone(), base);
+        let index_interval = self.config.index_interval_bytes;
+        let mut loaded =
+            Loader { files, next_base, recovery_point: self.point, index_interval }.load()?;
+        let (end, size) = (loaded.segment.next_offset, loaded.segment.size);
+        let path = || self.dir.folder.path().join(FileKind::Log.name(base));
+
+        let wholly_synced = next_base.is_some_and(|next| next <= self.point);
+        if let Some(damage) = loaded.damage.take_if(|_| wholly_synced || end < self.point) {
+            return Err(damage);
+        }
+        if !wholly_synced && end < self.point {
+            let damage = Damage::Missing { end, synced: self.point };
+            return Err(StorageError::Damaged { path: path(), position: size, damage });
+        }
+        let gap = next_base.filter(|&next| next != end);
+        if let Some(next) = gap.filter(|_| wholly_synced && !self.config.compact) {
+            let path = path();
+            tracing::warn!(
+                "{} ends at position {size} without offsets {end} to {}: unless the topic was once compacted, they are lost",
+                path.display(),
+                next + -1
+            );
+        }
+        if let Some(damage) = &loaded.damage {
+            tracing::warn!(
+                "{}: ending the log at offset {end}, past its last sync: {damage}",
+                self.dir.name
+            );
+        }
+        let is_last = next_base.is_none() || (!wholly_synced && gap.is_some());
+        if is_last && !later.is_empty() {
+            tracing::warn!(
+                "{}: deleting {} unsynced segments after the gap at offset {end}",
+                self.dir.name,
+                later.len()
+            );
+            self.delete(later.iter().rev())?;
+        }
+        let (segment, reindexed) = loaded.repair(!is_last)?;
+        if reindexed && wholly_synced {
+            tracing::info!("rebuilt the indexes of {}", path().display());
+        }
+        if !is_last {
+            segment.files.close();
+        }
+        Ok((segment, is_last))
+    }
+
+    fn delete<'a>(&self, mut bases: impl ExactSizeIterator<Item = &'a Offset>) -> Result<()> {
+        if bases.len() == 0 {
+            return Ok(());
+        }
+        bases.try_for_each(|&base| SegmentFiles::new(self.dir.clone(), base).delete())?;
+        self.dir.folder.sync()
+    }
+
+    /// The producers of the latest usable snapshot, and its offset. Deletes the ones after it: the
+    /// offsets of lost records will be given out again.
+    fn latest_snapshot(&self, snapshots: &mut BTreeSet<Offset>) -> Result<(Producers, Offset)> {
+        let before = snapshots.len();
+        let mut found = Default::default();
+        while let Some(&offset) = snapshots.last() {
+            let name = FileKind::Snapshot.name(offset);
+            if offset <= self.point {
+                match snapshot::read(&self.dir.folder, &name, self.now_ms) {
+                    Err(error @ StorageError::Damaged { .. }) => {
+                        tracing::warn!("{error}; rebuilding it")
+                    }
+                    producers => {
+                        found = (producers?, offset);
+                        break;
+                    }
+                }
+            }
+            self.dir.folder.remove(&name)?;
+            snapshots.pop_last();
+        }
+        if snapshots.len() < before {
+            self.dir.folder.sync()?;
+        }
+        Ok(found)
+    }
+
+    fn stored_epochs(&self) -> Result<Option<Epochs>> {
+        match Epochs::read(&self.dir.folder) {
+            Err(error @ StorageError::Damaged { .. }) => {
+                tracing::warn!("{error}; rebuilding it");
+                Ok(None)
+            }
+            epochs => epochs,
+        }
+    }
+}

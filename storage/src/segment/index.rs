@@ -1,0 +1,189 @@
+//! The sparse indexes of a segment. New entries gather in memory, and reach the file in bulk.
+
+use bytes::{Buf, BufMut};
+
+use super::{FileKind, SegmentFiles};
+use crate::Result;
+use crate::disk::{Access, Patience};
+
+/// An entry of an index. Offsets are relative to the segment's base.
+pub(crate) trait Entry: Copy + PartialEq {
+    const KIND: FileKind;
+    const BYTES: usize;
+
+    fn decode(bytes: &[u8]) -> Self;
+    fn encode(&self, out: &mut Vec<u8>);
+    /// What the index is searched by.
+    fn key(&self) -> i64;
+    fn offset(&self) -> u32;
+    fn can_follow(&self, previous: &Self) -> bool;
+}
+
+/// The batch at `position` ends with `offset`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct OffsetEntry {
+    pub(crate) offset: u32,
+    pub(crate) position: u32,
+}
+
+impl Entry for OffsetEntry {
+    const KIND: FileKind = FileKind::OffsetIndex;
+    const BYTES: usize = 8;
+
+    fn decode(mut bytes: &[u8]) -> Self {
+        Self { offset: bytes.get_u32(), position: bytes.get_u32() }
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.put_u32(self.offset);
+        out.put_u32(self.position);
+    }
+
+    fn key(&self) -> i64 {
+        self.offset.into()
+    }
+
+    fn offset(&self) -> u32 {
+        self.offset
+    }
+
+    fn can_follow(&self, previous: &Self) -> bool {
+        self.offset > previous.offset && self.position > previous.position
+    }
+}
+
+/// The batch that holds `offset` is the first of its segment to reach `timestamp`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct TimeEntry {
+    pub(crate) timestamp: i64,
+    pub(crate) offset: u32,
+}
+
+impl Entry for TimeEntry {
+    const KIND: FileKind = FileKind::TimeIndex;
+    const BYTES: usize = 12;
+
+    fn decode(mut bytes: &[u8]) -> Self {
+        Self { timestamp: bytes.get_i64(), offset: bytes.get_u32() }
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.put_i64(self.timestamp);
+        out.put_u32(self.offset);
+    }
+
+    fn key(&self) -> i64 {
+        self.timestamp
+    }
+
+    fn offset(&self) -> u32 {
+        self.offset
+    }
+
+    fn can_follow(&self, previous: &Self) -> bool {
+        self.timestamp > previous.timestamp && self.offset >= previous.offset
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Index<E> {
+    /// Entries in the file.
+    written: usize,
+    /// The entries that follow them.
+    tail: Vec<E>,
+    last: Option<E>,
+}
+
+/// The last entry at or below a key, as far as memory can tell.
+#[derive(Clone, Copy)]
+pub(crate) enum Floor<E> {
+    Known(Option<E>),
+    InFile { key: i64, entries: usize },
+}
+
+impl<E: Entry> Index<E> {
+    pub(crate) fn new(written: usize, last: Option<E>) -> Self {
+        Self { written, tail: Vec::new(), last }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.written + self.tail.len()
+    }
+
+    pub(crate) fn last(&self) -> Option<E> {
+        self.last
+    }
+
+    pub(crate) fn tail(&self) -> &[E] {
+        &self.tail
+    }
+
+    pub(crate) fn push(&mut self, entry: E) {
+        self.tail.push(entry);
+        self.last = Some(entry);
+    }
+
+    pub(crate) fn floor(&self, key: i64) -> Floor<E> {
+        let in_tail =
+            self.tail[..self.tail.partition_point(|entry| entry.key() <= key)].last().copied();
+        match in_tail.or(self.last.filter(|last| last.key() <= key)) {
+            None if self.written > 0 => Floor::InFile { key, entries: self.written },
+            known => Floor::Known(known),
+        }
+    }
+
+    /// What the file lacks.
+    pub(crate) fn unwritten(&self) -> IndexWrite {
+        let mut bytes = Vec::with_capacity(self.tail.len() * E::BYTES);
+        self.tail.iter().for_each(|entry| entry.encode(&mut bytes));
+        IndexWrite { kind: E::KIND, position: (self.written * E::BYTES) as u64, bytes }
+    }
+
+    pub(crate) fn wrote(&mut self, write: &IndexWrite) {
+        let entries = write.bytes.len() / E::BYTES;
+        self.tail = self.tail.split_off(entries);
+        self.written += entries;
+    }
+}
+
+impl<E: Entry> Floor<E> {
+    pub(crate) fn resolve(self, files: &SegmentFiles, patience: Patience) -> Result<Option<E>> {
+        match self {
+            Self::Known(entry) => Ok(entry),
+            Self::InFile { key, entries } => {
+                files.search(entries, patience, |bytes| search(bytes, key))
+            }
+        }
+    }
+}
+
+fn search<E: Entry>(bytes: &[u8], key: i64) -> Option<E> {
+    let (mut low, mut high) = (0, bytes.len() / E::BYTES);
+    let mut floor = None;
+    while low < high {
+        let middle = low.midpoint(high);
+        let entry = E::decode(&bytes[middle * E::BYTES..]);
+        if entry.key() <= key {
+            (floor, low) = (Some(entry), middle + 1);
+        } else {
+            high = middle;
+        }
+    }
+    floor
+}
+
+/// Entries on their way to the end of an index file.
+pub(crate) struct IndexWrite {
+    pub(crate) kind: FileKind,
+    pub(crate) position: u64,
+    pub(crate) bytes: Vec<u8>,
+}
+
+impl IndexWrite {
+    pub(crate) fn run(&self, files: &SegmentFiles) -> Result<()> {
+        if self.bytes.is_empty() {
+            return Ok(());
+        }
+        files.open(self.kind, Access::Create)?.write_at(&self.bytes, self.position)
+    }
+}

@@ -1,0 +1,175 @@
+//! One segment of a log: what is known about it in memory, and how to find a batch in it.
+
+mod files;
+pub(crate) mod index;
+mod load;
+mod names;
+mod scanner;
+
+use std::sync::Arc;
+
+use spliceway_protocol::Offset;
+use spliceway_protocol::batch::{BatchHeader, NO_TIMESTAMP};
+
+pub(crate) use files::{IndexMap, SegmentFiles};
+use index::{Entry, Floor, Index, OffsetEntry, TimeEntry};
+pub(crate) use load::Loader;
+pub(crate) use names::FileKind;
+pub(crate) use scanner::{Located, Scanner};
+
+use crate::disk::{File, Patience};
+use crate::{Result, StorageError};
+
+/// Indexes hold positions and relative offsets as non-negative 32-bit integers.
+pub(crate) const MAX_SPAN: i64 = i32::MAX as i64;
+
+/// A clone is a view of the segment as it was, which another thread can read.
+#[derive(Clone)]
+pub(crate) struct Segment {
+    pub(crate) files: Arc<SegmentFiles>,
+    pub(crate) size: u64,
+    /// After the last batch. Compaction can leave it short of the next segment's base.
+    pub(crate) next_offset: Offset,
+    pub(crate) offsets: Index<OffsetEntry>,
+    pub(crate) times: Index<TimeEntry>,
+    pub(crate) newest: TimeEntry,
+    /// The first batch's timestamp, from which `segment.ms` counts.
+    pub(crate) first_timestamp: i64,
+    /// These two stand in for timestamps when the records have none.
+    pub(crate) created_ms: i64,
+    pub(crate) modified_ms: i64,
+    /// Bytes since the last entry of the offset index.
+    pub(crate) unindexed: u64,
+}
+
+impl Segment {
+    pub(crate) fn empty(files: Arc<SegmentFiles>, now_ms: i64) -> Self {
+        Self {
+            size: 0,
+            next_offset: files.base,
+            files,
+            offsets: Index::new(0, None),
+            times: Index::new(0, None),
+            newest: TimeEntry { timestamp: NO_TIMESTAMP, offset: 0 },
+            first_timestamp: NO_TIMESTAMP,
+            created_ms: now_ms,
+            modified_ms: now_ms,
+            unindexed: 0,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn base(&self) -> Offset {
+        self.files.base
+    }
+
+    /// The time by which retention judges this segment.
+    pub(crate) fn last_timestamp(&self) -> i64 {
+        if self.newest.timestamp >= 0 { self.newest.timestamp } else { self.modified_ms }
+    }
+
+    /// Takes note of the batch that now ends the file, and indexes it as Kafka would.
+    #[inline]
+    pub(crate) fn observe(&mut self, batch: &BatchHeader, index_interval: u32) {
+        let offset = (batch.last_offset() - self.base()) as u32;
+        if self.size == 0 {
+            self.first_timestamp = batch.max_timestamp;
+        }
+        if batch.max_timestamp > self.newest.timestamp {
+            self.newest = TimeEntry { timestamp: batch.max_timestamp, offset };
+        }
+        if self.unindexed > index_interval.into() {
+            self.offsets.push(OffsetEntry { offset, position: self.size as u32 });
+            self.index_newest();
+            self.unindexed = 0;
+        }
+        self.unindexed += batch.size() as u64;
+        self.size += batch.size() as u64;
+        self.next_offset = batch.next_offset();
+    }
+
+    /// Brings the time index up to date. A closed segment's ends with its newest timestamp.
+    pub(crate) fn index_newest(&mut self) {
+        if self.newest.timestamp > self.times.last().map_or(NO_TIMESTAMP, |entry| entry.timestamp) {
+            self.times.push(self.newest);
+        }
+    }
+
+    /// How many more entries both indexes can take. The time index keeps one for closing.
+    pub(crate) fn index_room(&self, max_bytes: u32) -> usize {
+        let offsets = (max_bytes as usize / OffsetEntry::BYTES).saturating_sub(self.offsets.len());
+        let times = (max_bytes as usize / TimeEntry::BYTES).saturating_sub(self.times.len() + 1);
+        offsets.min(times)
+    }
+
+    /// Writes what the index files lack, at once.
+    pub(crate) fn write_indexes(&mut self) -> Result<()> {
+        let (offsets, times) = (self.offsets.unwritten(), self.times.unwritten());
+        offsets.run(&self.files)?;
+        self.offsets.wrote(&offsets);
+        times.run(&self.files)?;
+        self.times.wrote(&times);
+        Ok(())
+    }
+
+    pub(crate) fn seek(&self, offset: Offset) -> Seek {
+        Seek {
+            files: self.files.clone(),
+            size: self.size,
+            offset,
+            floor: self.offsets.floor(offset - self.base()),
+        }
+    }
+}
+
+/// The search for the first batch of a segment that ends at or after an offset.
+pub(crate) struct Seek {
+    pub(crate) files: Arc<SegmentFiles>,
+    size: u64,
+    offset: Offset,
+    floor: Floor<OffsetEntry>,
+}
+
+impl Seek {
+    /// The batch, if there is one, and a scanner of those after it.
+    pub(crate) fn run<'a>(
+        &self,
+        file: &'a File,
+        patience: Patience,
+    ) -> Result<(Option<Located>, Scanner<'a>)> {
+        let (mut batch, mut scanner) = self.start(file, patience)?;
+        while batch.is_some_and(|batch| batch.header.last_offset() < self.offset) {
+            batch = scanner.next()?;
+        }
+        Ok((batch, scanner))
+    }
+
+    /// Starts where the index says, if the batch there agrees with it.
+    fn start<'a>(
+        &self,
+        file: &'a File,
+        patience: Patience,
+    ) -> Result<(Option<Located>, Scanner<'a>)> {
+        if let Some(entry) = self.floor.resolve(&self.files, patience)? {
+            let mut scanner = Scanner::new(file, entry.position.into()..self.size, patience);
+            match scanner.next() {
+                Ok(Some(batch)) if entry.points_at(&batch.header, self.files.base) => {
+                    return Ok((Some(batch), scanner));
+                }
+                Ok(_) | Err(StorageError::Damaged { .. }) => {
+                    self.files.distrust(FileKind::OffsetIndex, patience)?
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        let mut scanner = Scanner::new(file, 0..self.size, patience);
+        Ok((scanner.next()?, scanner))
+    }
+}
+
+impl OffsetEntry {
+    /// Kafka's followers index a run of batches at once, so the batch may end before the offset.
+    pub(crate) fn points_at(&self, batch: &BatchHeader, base: Offset) -> bool {
+        (0..=i64::from(self.offset)).contains(&(batch.base_offset - base))
+    }
+}

@@ -1,0 +1,39 @@
+//! The names of a segment's files: its base offset in 20 digits, and an extension.
+
+use spliceway_protocol::Offset;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum FileKind {
+    Log,
+    OffsetIndex,
+    TimeIndex,
+    /// Only in directories that Kafka wrote.
+    TransactionIndex,
+    Snapshot,
+}
+
+impl FileKind {
+    const ALL: [Self; 5] =
+        [Self::Log, Self::OffsetIndex, Self::TimeIndex, Self::TransactionIndex, Self::Snapshot];
+
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Log => "log",
+            Self::OffsetIndex => "index",
+            Self::TimeIndex => "timeindex",
+            Self::TransactionIndex => "txnindex",
+            Self::Snapshot => "snapshot",
+        }
+    }
+
+    pub(crate) fn name(self, base: Offset) -> String {
+        format!("{:020}.{}", base.0, self.extension())
+    }
+
+    pub(crate) fn parse(name: &str) -> Option<(Self, Offset)> {
+        let (digits, extension) = name.split_once('.')?;
+        let kind = Self::ALL.into_iter().find(|kind| kind.extension() == extension)?;
+        let base = Offset::from_wire(digits.parse().ok()?)?;
+        (kind.name(base) == name).then_some((kind, base))
+    }
+}
