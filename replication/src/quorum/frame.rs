@@ -82,11 +82,21 @@ pub(super) fn decode_file(file: &[u8]) -> Result<Contents, Unreadable> {
         first_end.get_or_insert(end);
     }
     let first_end = first_end.ok_or(damaged(end, "the first frame fails its checksum"))?;
-    let torn = file[end..].iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
+    let torn = without_trailing_zeros(&file[end..]).len();
     if (end..end + torn).any(|position| payload_at(file, member, position).is_some()) {
         return Err(damaged(end, "a frame fails its checksum, and committed frames follow it"));
     }
     Ok(Contents { member, items, first_end, end, torn })
+}
+
+/// Skips whole pages first, because every start scans the entire reserve.
+fn without_trailing_zeros(mut bytes: &[u8]) -> &[u8] {
+    for zeros in [&[0; 4096][..], &[0]] {
+        while let Some(rest) = bytes.strip_suffix(zeros) {
+            bytes = rest;
+        }
+    }
+    bytes
 }
 
 fn decode_header(file: &[u8]) -> Result<(u32, MemberId), Malformed> {

@@ -109,7 +109,7 @@ async fn a_draft_left_by_a_crash_is_discarded() {
 /// A small file system on a loop device.
 struct SmallDisk {
     mount: TempDir,
-    _image: TempDir,
+    image_dir: TempDir,
 }
 
 impl SmallDisk {
@@ -118,8 +118,14 @@ impl SmallDisk {
         let image = image_dir.path().join("image");
         File::create(&image).unwrap().set_len(mebibytes << 20).unwrap();
         run(Command::new(mkfs).arg("-q").arg(&image));
-        run(Command::new("mount").args(["-o", "loop"]).arg(&image).arg(mount.path()));
-        Self { mount, _image: image_dir }
+        let disk = Self { mount, image_dir };
+        disk.mount();
+        disk
+    }
+
+    fn mount(&self) {
+        let image = self.image_dir.path().join("image");
+        run(Command::new("mount").args(["-o", "loop"]).arg(image).arg(self.mount.path()));
     }
 }
 
@@ -186,4 +192,31 @@ async fn a_full_ext4_disk_refuses_growth_and_still_records_removals() {
 #[ignore = "mounts a loop device, which needs root"]
 async fn a_full_xfs_disk_refuses_growth_and_still_records_removals() {
     outlast_a_full_disk(SmallDisk::new("mkfs.xfs", 300)).await;
+}
+
+#[tokio::test]
+#[ignore = "mounts a loop device, which needs root"]
+async fn a_power_loss_is_fatal_and_keeps_all_that_was_committed() {
+    let disk = SmallDisk::new("mkfs.xfs", 300);
+    let dir = disk.mount.path().join("data/metadata");
+    for round in 0..3 {
+        let quorum = open(&dir).await;
+        if round == 1 {
+            snapshot(&quorum).await;
+        }
+        commit(&quorum, create(round, &format!("t{round}"), 1)).await;
+        let image = quorum.image();
+        assert_eq!(image.topics().len(), round as usize + 1);
+
+        run(Command::new("xfs_io").args(["-x", "-c", "shutdown"]).arg(disk.mount.path()));
+        assert_eq!(quorum.propose(vec![remove(round)]).await, Err(ProposeError::Stopped));
+        assert!(quorum.failed().await.to_string().contains("Input/output error"));
+        quorum.shutdown().await;
+        run(Command::new("umount").arg(disk.mount.path()));
+        disk.mount();
+
+        let quorum = open(&dir).await;
+        assert_eq!(quorum.image(), image);
+        quorum.shutdown().await;
+    }
 }
