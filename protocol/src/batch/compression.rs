@@ -114,6 +114,33 @@ fn corrupt(cause: impl fmt::Display) -> DecompressError {
     DecompressError::Corrupt(cause.to_string())
 }
 
+/// Our decoder also takes legacy frames, linked blocks and frames without an end mark. Java's
+/// takes none of them, so one such batch in a log would stop its consumers for good.
+fn portable_lz4(frame: &[u8]) -> Result<&[u8], DecompressError> {
+    const MAGIC: &[u8] = b"\x04\x22\x4d\x18";
+    const INDEPENDENT_BLOCKS: u8 = 0x20;
+    const BLOCK_CHECKSUMS: u8 = 0x10;
+    const CONTENT_SIZE: u8 = 0x08;
+    const BLOCK_LENGTH_BITS: u32 = 0x7fff_ffff;
+
+    let Some([flags, _block_size, rest @ ..]) = frame.strip_prefix(MAGIC) else {
+        return Err(corrupt("the records are not an lz4 frame"));
+    };
+    if flags & INDEPENDENT_BLOCKS == 0 {
+        return Err(corrupt("the lz4 blocks are linked, and must be independent"));
+    }
+    let bytes_if = |flag, bytes| if flags & flag == 0 { 0 } else { bytes };
+    let header_end = bytes_if(CONTENT_SIZE, 8) + 1;
+    let mut blocks = rest.get(header_end..);
+    while let Some((length, rest)) = blocks.and_then(<[u8]>::split_first_chunk) {
+        match u32::from_le_bytes(*length) & BLOCK_LENGTH_BITS {
+            0 => return Ok(frame),
+            length => blocks = rest.get(length as usize + bytes_if(BLOCK_CHECKSUMS, 4)..),
+        }
+    }
+    Err(corrupt("the lz4 frame is truncated"))
+}
+
 /// Decompresses one batch at a time into a buffer that it reuses.
 pub struct Decompressor {
     limit: usize,
@@ -146,7 +173,7 @@ impl Decompressor {
             Codec::None => return Ok(data),
             Codec::Gzip => self.drain(flate2::bufread::MultiGzDecoder::new(data))?,
             Codec::Snappy => self.snappy(data)?,
-            Codec::Lz4 => self.drain(FrameDecoder::new(data))?,
+            Codec::Lz4 => self.drain(FrameDecoder::new(portable_lz4(data)?))?,
             Codec::Zstd => self.zstd(data)?,
         }
         if self.buffer.len() > self.limit {
