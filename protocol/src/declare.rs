@@ -23,6 +23,13 @@ macro_rules! message {
             }
         }
 
+        #[cfg(test)]
+        impl $crate::tests::Sample for $name {
+            fn sample(rng: &mut fastrand::Rng) -> Self {
+                Self { $($field: $crate::tests::Sample::sample(rng),)* }
+            }
+        }
+
         impl $crate::wire::Wire for $name {
             fn decode(reader: &mut $crate::wire::Reader<'_>) -> Result<Self, $crate::wire::DecodeError> {
                 let version = reader.version();

@@ -14,6 +14,8 @@ mod error_code;
 pub mod frame;
 mod ids;
 pub mod messages;
+#[cfg(test)]
+mod tests;
 pub mod wire;
 
 pub use api::{ApiKey, Request};

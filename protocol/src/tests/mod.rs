@@ -1,0 +1,66 @@
+//! Checks of every message at every version. They live inside the crate because `message!` derives
+//! their [`Sample`]s.
+
+mod hostile;
+mod oracle;
+mod sample;
+
+use bytes::Bytes;
+use kafka_protocol::messages as theirs;
+use kafka_protocol::protocol::Request as TheirRequest;
+
+pub(crate) use sample::Sample;
+
+use crate::frame::{self, LENGTH_BYTES, RequestHeader};
+use crate::{ApiKey, Request, messages};
+
+const CORRELATION_ID: i32 = 77;
+const CLIENT_ID: &str = "client";
+
+/// A test of one API, given its request as this crate and `kafka-protocol` declare it.
+trait Check {
+    fn api<Ours, Theirs>(&mut self)
+    where
+        Ours: Request<Response: Sample> + Sample,
+        Theirs: TheirRequest<Response: std::fmt::Debug + Default> + std::fmt::Debug + Default;
+}
+
+fn check_every_api(mut check: impl Check) {
+    macro_rules! check {
+        ($($request:ident)*) => {
+            [$({
+                check.api::<messages::$request, theirs::$request>();
+                messages::$request::KEY
+            }),*]
+        };
+    }
+    let checked = check!(
+        ProduceRequest FetchRequest ListOffsetsRequest MetadataRequest FindCoordinatorRequest
+        ApiVersionsRequest CreateTopicsRequest DeleteTopicsRequest DeleteRecordsRequest
+        InitProducerIdRequest OffsetForLeaderEpochRequest DescribeConfigsRequest
+        AlterConfigsRequest DescribeLogDirsRequest CreatePartitionsRequest
+        IncrementalAlterConfigsRequest DescribeClusterRequest ListConfigResourcesRequest
+        DescribeTopicPartitionsRequest
+    );
+    for api in (0..=i16::MAX).filter_map(ApiKey::from_wire) {
+        assert!(checked.contains(&api), "add {api:?} to the list above");
+    }
+}
+
+fn request_frame<R: Request>(request: &R, version: i16) -> Bytes {
+    let header = RequestHeader::new::<R>(version, CORRELATION_ID);
+    without_length(|buffer| _ = frame::encode_request(buffer, header, CLIENT_ID, request))
+}
+
+fn response_frame<R: Request>(response: &R::Response, version: i16) -> Bytes {
+    let header = RequestHeader::new::<R>(version, CORRELATION_ID);
+    without_length(|buffer| _ = frame::encode_response(buffer, header, response))
+}
+
+fn without_length(encode: impl FnOnce(&mut Vec<u8>)) -> Bytes {
+    let mut buffer = Vec::new();
+    encode(&mut buffer);
+    let frame = buffer.split_off(LENGTH_BYTES);
+    assert_eq!(buffer, (frame.len() as u32).to_be_bytes());
+    frame.into()
+}

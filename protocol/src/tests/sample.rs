@@ -1,0 +1,58 @@
+//! Random values for the fields of messages.
+
+use std::iter::repeat_with;
+
+use fastrand::Rng;
+
+use crate::messages::{ConfigOperation, ConfigSource, ConfigType, ResourceType};
+use crate::wire::Records;
+use crate::{ErrorCode, Uuid};
+
+pub(crate) trait Sample {
+    fn sample(rng: &mut Rng) -> Self;
+}
+
+macro_rules! samples {
+    ($($type:ty => |$rng:ident| $value:expr,)*) => {$(
+        impl Sample for $type {
+            fn sample($rng: &mut Rng) -> Self {
+                $value
+            }
+        }
+    )*};
+}
+
+samples! {
+    bool => |rng| rng.bool(),
+    i8 => |rng| rng.i8(..),
+    i16 => |rng| rng.i16(..),
+    i32 => |rng| rng.i32(..),
+    i64 => |rng| rng.i64(..),
+    Uuid => |rng| Self(rng.u128(..).to_be_bytes()),
+    ErrorCode => |rng| Self(rng.i16(..)),
+    ResourceType => |rng| Self(rng.i8(..)),
+    ConfigSource => |rng| Self(rng.i8(..)),
+    ConfigType => |rng| Self(rng.i8(..)),
+    ConfigOperation => |rng| Self(rng.i8(..)),
+    Records => |rng| Self::Bytes(String::sample(rng).into()),
+}
+
+/// Some are long enough for a length of two varint bytes.
+impl Sample for String {
+    fn sample(rng: &mut Rng) -> Self {
+        let length = [0, 5, 5, 130][rng.usize(..4)];
+        repeat_with(|| rng.alphanumeric()).take(length).collect()
+    }
+}
+
+impl<T: Sample> Sample for Option<T> {
+    fn sample(rng: &mut Rng) -> Self {
+        (rng.u8(..4) > 0).then(|| T::sample(rng))
+    }
+}
+
+impl<T: Sample> Sample for Vec<T> {
+    fn sample(rng: &mut Rng) -> Self {
+        (0..rng.u8(..3)).map(|_| T::sample(rng)).collect()
+    }
+}
