@@ -61,4 +61,12 @@ apis! {
     21 DeleteRecords 0..=2, flexible 2: DeleteRecordsRequest => DeleteRecordsResponse;
     22 InitProducerId 0..=5, flexible 2: InitProducerIdRequest => InitProducerIdResponse;
     23 OffsetForLeaderEpoch 2..=4, flexible 4: OffsetForLeaderEpochRequest => OffsetForLeaderEpochResponse;
+    32 DescribeConfigs 1..=4, flexible 4: DescribeConfigsRequest => DescribeConfigsResponse;
+    33 AlterConfigs 0..=2, flexible 2: AlterConfigsRequest => AlterConfigsResponse;
+    35 DescribeLogDirs 1..=5, flexible 2: DescribeLogDirsRequest => DescribeLogDirsResponse;
+    37 CreatePartitions 0..=3, flexible 2: CreatePartitionsRequest => CreatePartitionsResponse;
+    44 IncrementalAlterConfigs 0..=1, flexible 1: IncrementalAlterConfigsRequest => IncrementalAlterConfigsResponse;
+    60 DescribeCluster 0..=2, flexible 0: DescribeClusterRequest => DescribeClusterResponse;
+    74 ListConfigResources 0..=1, flexible 0: ListConfigResourcesRequest => ListConfigResourcesResponse;
+    75 DescribeTopicPartitions 0..=0, flexible 0: DescribeTopicPartitionsRequest => DescribeTopicPartitionsResponse;
 }

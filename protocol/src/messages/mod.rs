@@ -1,24 +1,42 @@
 //! Requests and responses, one file per API.
 
+mod alter_configs;
 mod api_versions;
+mod config_codes;
+mod create_partitions;
 mod create_topics;
 mod delete_records;
 mod delete_topics;
+mod describe_cluster;
+mod describe_configs;
+mod describe_log_dirs;
+mod describe_topic_partitions;
 mod fetch;
 mod find_coordinator;
+mod incremental_alter_configs;
 mod init_producer_id;
+mod list_config_resources;
 mod list_offsets;
 mod metadata;
 mod offset_for_leader_epoch;
 mod produce;
 
+pub use alter_configs::*;
 pub use api_versions::*;
+pub use config_codes::*;
+pub use create_partitions::*;
 pub use create_topics::*;
 pub use delete_records::*;
 pub use delete_topics::*;
+pub use describe_cluster::*;
+pub use describe_configs::*;
+pub use describe_log_dirs::*;
+pub use describe_topic_partitions::*;
 pub use fetch::*;
 pub use find_coordinator::*;
+pub use incremental_alter_configs::*;
 pub use init_producer_id::*;
+pub use list_config_resources::*;
 pub use list_offsets::*;
 pub use metadata::*;
 pub use offset_for_leader_epoch::*;
