@@ -1,0 +1,108 @@
+//! Settings as DescribeConfigs and CreateTopics report them.
+
+use spliceway_protocol::BrokerId;
+use spliceway_protocol::messages::{ConfigSource, ConfigSynonym, ConfigType, DescribedConfig};
+
+use super::dynamic::Offer;
+use super::kind::INT;
+use super::table::UNSUPPORTED;
+use super::{Kind, Layers, Scope, Setting};
+
+const FIXED_HELP: &str = "Spliceway supports no other value.";
+
+impl Layers<'_> {
+    /// Every setting of a topic.
+    pub fn describe_topic(self) -> Vec<DescribedConfig> {
+        let adjustable = Scope::Topic.settings().map(|(name, setting)| {
+            let value = self.value(name).map(|value| value.to_string());
+            describe(name, value, setting, self.offers(setting))
+        });
+        let fixed = UNSUPPORTED.iter().filter_map(|(name, fixed)| {
+            fixed.map(|(kind, value)| self.describe_fixed(name, kind, value))
+        });
+        adjustable.chain(fixed).collect()
+    }
+
+    /// Every setting of this broker.
+    pub fn describe_broker(self, node: BrokerId) -> Vec<DescribedConfig> {
+        let describe = |setting: &'static Setting| {
+            let mut config = self.describe_own(setting);
+            if setting.key == "node.id" {
+                config.value = Some(node.to_string());
+            }
+            config
+        };
+        Setting::all().map(describe).collect()
+    }
+
+    /// The defaults that were set for all brokers.
+    pub fn describe_cluster(self) -> Vec<DescribedConfig> {
+        let nothing = Default::default();
+        let layers = Layers { broker: &nothing, ..self };
+        let settings = self.cluster.keys().filter_map(|key| Scope::Broker.find(key));
+        settings.map(|setting| layers.describe_own(setting)).collect()
+    }
+
+    /// A broker's key shows its own value, even where a stronger synonym overrides it.
+    fn describe_own(self, setting: &'static Setting) -> DescribedConfig {
+        let mut offers =
+            self.offers(setting).skip_while(|offer| offer.key != setting.key).peekable();
+        let value = offers.peek().map(|offer| offer.value.to_string());
+        let read_only = Scope::Broker.find(setting.key).is_none();
+        DescribedConfig { read_only, ..describe(setting.key, value, setting, offers) }
+    }
+
+    fn describe_fixed(self, name: &str, kind: Kind, value: &str) -> DescribedConfig {
+        let mut config = DescribedConfig {
+            name: name.into(),
+            value: Some(value.into()),
+            source: ConfigSource::DEFAULT,
+            config_type: config_type(kind),
+            documentation: Some(FIXED_HELP.into()),
+            ..DescribedConfig::default()
+        };
+        if self.topic.contains_key(name) {
+            let source = ConfigSource::TOPIC;
+            config.source = source;
+            config.synonyms =
+                vec![ConfigSynonym { name: name.into(), value: Some(value.into()), source }];
+        }
+        config
+    }
+}
+
+fn describe(
+    name: &str,
+    value: Option<String>,
+    setting: &Setting,
+    offers: impl Iterator<Item = Offer>,
+) -> DescribedConfig {
+    let synonym = |Offer { key, value, source }| ConfigSynonym {
+        name: key.into(),
+        value: Some(value.to_string()),
+        source,
+    };
+    let synonyms: Vec<_> = offers.map(synonym).collect();
+    DescribedConfig {
+        name: name.into(),
+        value,
+        source: synonyms.first().map_or(ConfigSource::DEFAULT, |winner| winner.source),
+        synonyms,
+        config_type: config_type(setting.kind),
+        documentation: Some(setting.help.into()),
+        ..DescribedConfig::default()
+    }
+}
+
+fn config_type(kind: Kind) -> ConfigType {
+    match kind {
+        Kind::Number { max: ..=INT, .. } | Kind::GzipLevel => ConfigType::INT,
+        Kind::Number { .. } => ConfigType::LONG,
+        Kind::Ratio => ConfigType::DOUBLE,
+        Kind::Bool => ConfigType::BOOLEAN,
+        Kind::AnyOf(_) | Kind::Paths | Kind::Cores => ConfigType::LIST,
+        Kind::OneOf(_) | Kind::Text | Kind::Path | Kind::ListenAddress | Kind::PublicAddress => {
+            ConfigType::STRING
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Settings that change at run time: which value wins, and which changes are allowed.
+
+use spliceway_protocol::BrokerId;
+use spliceway_protocol::messages::ConfigSource;
+use spliceway_replication::{Configs, Image};
+
+use super::table::{TOPIC_DEFAULTS, UNSUPPORTED};
+use super::value::Value;
+use super::{Given, Kind, Setting, Settings, TopicConfig, closest};
+
+static NOTHING: Configs = Configs::new();
+
+/// How much of a refused name or value is quoted back.
+const MAX_QUOTED_BYTES: usize = 100;
+
+/// Topics and brokers have different names for the same settings.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Topic,
+    Broker,
+}
+
+/// Everything that can give a topic setting its value, strongest first.
+#[derive(Clone, Copy)]
+pub struct Layers<'a> {
+    pub topic: &'a Configs,
+    pub broker: &'a Configs,
+    pub cluster: &'a Configs,
+    pub(super) given: &'a Given,
+}
+
+/// A value that one layer offers.
+pub(super) struct Offer {
+    pub key: &'static str,
+    pub value: Value,
+    pub source: ConfigSource,
+}
+
+impl<'a> Layers<'a> {
+    /// The layers of a topic that has no settings of its own.
+    pub fn new(settings: &'a Settings, image: &'a Image, node: BrokerId) -> Self {
+        let (broker, cluster) = (image.broker_configs(node), image.cluster_configs());
+        Self { broker, cluster, ..Self::at_start(&settings.given) }
+    }
+
+    pub(super) fn at_start(given: &'a Given) -> Self {
+        Self { topic: &NOTHING, broker: &NOTHING, cluster: &NOTHING, given }
+    }
+
+    pub fn with_topic(self, topic: &'a Configs) -> Self {
+        Self { topic, ..self }
+    }
+
+    /// The values of `setting` and its synonyms, the one that wins first. A stored value that this
+    /// release cannot read is passed over.
+    pub(super) fn offers(self, setting: &'static Setting) -> impl Iterator<Item = Offer> {
+        let main = setting.synonyms().next().unwrap_or(setting);
+        let stored = [
+            (self.topic, main.topic.unwrap_or_default(), ConfigSource::TOPIC),
+            (self.broker, main.key, ConfigSource::BROKER),
+            (self.cluster, main.key, ConfigSource::CLUSTER),
+        ];
+        let stored = stored.into_iter().filter_map(|(configs, key, source)| {
+            Some(Offer { key, value: main.kind.read(configs.get(key)?)?, source })
+        });
+        let given = setting.synonyms().filter_map(|row| {
+            Some(Offer { key: row.key, value: self.given.get(row)?, source: ConfigSource::STATIC })
+        });
+        let defaults = setting.synonyms().filter_map(|row| {
+            Some(Offer { key: row.key, value: row.default_value()?, source: ConfigSource::DEFAULT })
+        });
+        stored.chain(given).chain(defaults)
+    }
+
+    /// The value that holds for the topic setting `name`.
+    pub(super) fn value(self, name: &str) -> Option<Value> {
+        Some(self.offers(Scope::Topic.find(name)?).next()?.value.for_topic())
+    }
+
+    /// Checks the settings that depend on each other.
+    pub fn check(self) -> Result<(), String> {
+        TopicConfig::from_layers(self).check()
+    }
+
+    /// The items that a list setting has in these layers, or `None` if it is no list.
+    pub fn items(self, scope: Scope, key: &str) -> Option<Vec<String>> {
+        match self.offers(scope.find(key)?).next()?.value {
+            Value::List(items) => Some(items),
+            _ => None,
+        }
+    }
+}
+
+impl Scope {
+    /// The settings that can change at run time, by their names in this scope.
+    pub(super) fn settings(self) -> impl Iterator<Item = (&'static str, &'static Setting)> {
+        TOPIC_DEFAULTS.chunk_by(|a, b| a.topic == b.topic).filter_map(move |synonyms| {
+            let main = &synonyms[0];
+            Some((if self == Self::Topic { main.topic? } else { main.key }, main))
+        })
+    }
+
+    pub(super) fn find(self, key: &str) -> Option<&'static Setting> {
+        self.settings().find(|(name, _)| *name == key).map(|(_, setting)| setting)
+    }
+
+    /// Checks one setting that a client wants to store, and returns the text to store.
+    pub fn accept(self, key: &str, text: &str) -> Result<String, String> {
+        let Some(setting) = self.find(key) else {
+            return self.accept_unsupported(key, text);
+        };
+        let value = setting.kind.read(text).ok_or_else(|| {
+            let (text, expected) = (quote(text), setting.kind.expected());
+            format!("Invalid value {text} for configuration {key}: expected {expected}")
+        })?;
+        Ok(value.to_string())
+    }
+
+    fn accept_unsupported(self, key: &str, text: &str) -> Result<String, String> {
+        let is = |(kind, only): &(Kind, &str)| kind.read(text) == kind.read(only);
+        match UNSUPPORTED.iter().find(|(name, _)| self == Self::Topic && *name == key) {
+            Some((_, Some(fixed))) if is(fixed) => Ok(fixed.1.into()),
+            Some((_, Some((_, only)))) => Err(format!("Spliceway supports only {key}={only}")),
+            Some((_, None)) => Err(format!("Spliceway does not support the topic config {key}")),
+            None => Err(self.explain_unknown(key)),
+        }
+    }
+
+    fn explain_unknown(self, key: &str) -> String {
+        let setting = Setting::find(key).or(Self::Topic.find(key));
+        let synonym =
+            self.settings().find(|(_, main)| setting.is_some_and(|s| s.topic == main.topic));
+        let names = self.settings().map(|(name, _)| name);
+        let key = quote(key);
+        let suggestion = synonym.map(|(name, _)| name).or_else(|| closest(key, names));
+        let advice =
+            |name: Option<&str>| name.map_or(String::new(), |n| format!(". Did you mean {n}?"));
+        match self {
+            Self::Topic => format!("Unknown topic config name: {key}{}", advice(suggestion)),
+            Self::Broker if Setting::find(key).is_some() => {
+                let advice = advice(synonym.map(|(name, _)| name));
+                format!("Cannot update {key} while the broker runs{advice}")
+            }
+            Self::Broker => format!("Unknown broker config name: {key}{}", advice(suggestion)),
+        }
+    }
+}
+
+/// The start of a client's text, short enough for an error message.
+pub fn quote(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_QUOTED_BYTES)]
+}

@@ -1,0 +1,159 @@
+//! The broker's settings: the table that declares them, the sources that give them values, and
+//! the settings of topics, which change at run time.
+
+mod describe;
+mod dynamic;
+mod kind;
+#[cfg(test)]
+mod reference;
+mod sources;
+mod table;
+#[cfg(test)]
+mod tests;
+mod topic;
+mod value;
+
+pub use dynamic::{Layers, Scope, quote};
+pub use kind::Kind;
+pub use sources::{CONFIG_VARIABLE, Sources};
+pub use table::{GROUPS, Settings};
+pub use topic::TopicConfig;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use table::TOPIC_DEFAULTS;
+use value::Value;
+
+/// How alike a known name must be to be suggested, from 0 to 1.
+const MIN_LIKENESS: f64 = 0.6;
+
+/// Settings that `--help` and the manual show together.
+pub struct Group {
+    pub title: &'static str,
+    pub settings: &'static [Setting],
+}
+
+/// One row of the table.
+#[derive(Debug, Clone, Copy)]
+pub struct Setting {
+    pub key: &'static str,
+    pub kind: Kind,
+    /// Other keys that mean the same.
+    aliases: &'static [&'static str],
+    /// The key or alias after which the flag is named.
+    flag: &'static str,
+    /// The topic setting whose default this is.
+    topic: Option<&'static str>,
+    default: Option<&'static str>,
+    /// What holds when there is neither a value nor a default.
+    otherwise: &'static str,
+    help: &'static str,
+}
+
+impl Setting {
+    const fn new(key: &'static str, kind: Kind) -> Self {
+        Self {
+            key,
+            kind,
+            aliases: &[],
+            flag: key,
+            topic: None,
+            default: None,
+            otherwise: "",
+            help: "",
+        }
+    }
+
+    const fn aliases(self, aliases: &'static [&'static str]) -> Self {
+        Self { aliases, ..self }
+    }
+
+    const fn flag(self, flag: &'static str) -> Self {
+        Self { flag, ..self }
+    }
+
+    const fn for_topics(self, name: &'static str) -> Self {
+        Self { topic: Some(name), ..self }
+    }
+
+    const fn default(self, default: &'static str) -> Self {
+        Self { default: Some(default), ..self }
+    }
+
+    const fn otherwise(self, otherwise: &'static str) -> Self {
+        Self { otherwise, ..self }
+    }
+
+    const fn help(self, help: &'static str) -> Self {
+        Self { help: help.trim_ascii(), ..self }
+    }
+
+    fn all() -> impl Iterator<Item = &'static Self> {
+        GROUPS.iter().flat_map(|group| group.settings)
+    }
+
+    fn find(key: &str) -> Option<&'static Self> {
+        Self::all().find(|setting| setting.names().any(|name| name == key))
+    }
+
+    fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        [self.key].into_iter().chain(self.aliases.iter().copied())
+    }
+
+    /// The rows that set the same thing, this one included, strongest first.
+    fn synonyms(&'static self) -> impl Iterator<Item = &'static Self> {
+        let rows = if self.topic.is_some() { TOPIC_DEFAULTS } else { std::slice::from_ref(self) };
+        rows.iter().filter(|row| row.topic == self.topic)
+    }
+
+    /// The names of its flags without their dashes, the main one first.
+    pub fn flags(&self) -> impl Iterator<Item = String> {
+        let others = self.names().filter(|name| *name != self.flag);
+        [self.flag].into_iter().chain(others).map(|name| name.replace('.', "-"))
+    }
+
+    pub fn description(&self) -> &'static str {
+        self.help
+    }
+
+    /// The default, as a reader wants it.
+    pub fn default_text(&self) -> &'static str {
+        self.default.unwrap_or(self.otherwise)
+    }
+
+    fn default_value(&self) -> Option<Value> {
+        self.default.map(|text| self.kind.read_with_units(text).expect("defaults are valid"))
+    }
+}
+
+/// The values that were given at the start, by key.
+#[derive(Debug, Default, Clone)]
+struct Given(BTreeMap<&'static str, Value>);
+
+impl Given {
+    fn get(&self, setting: &Setting) -> Option<Value> {
+        self.0.get(setting.key).cloned()
+    }
+
+    fn or_default(&self, setting: &Setting) -> Option<Value> {
+        self.get(setting).or_else(|| setting.default_value())
+    }
+}
+
+impl Settings {
+    /// The directory of the metadata quorum.
+    pub fn metadata_dir(&self) -> &Path {
+        self.metadata_log_dir.as_ref().unwrap_or(&self.log_dirs[0])
+    }
+}
+
+/// The known name that `name` is most likely a misspelling of.
+fn closest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let name = name.to_lowercase().replace(['-', '_'], ".");
+    known
+        .map(|known| (strsim::normalized_damerau_levenshtein(&name, known), known))
+        .filter(|(likeness, _)| *likeness >= MIN_LIKENESS)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, known)| known)
+}

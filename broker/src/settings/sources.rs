@@ -1,0 +1,169 @@
+//! Reads settings from a properties file, the environment and the command line.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+use java_properties::{LineContent, PropertiesIter};
+
+use super::table::{REPLACED, TOPIC_DEFAULTS};
+use super::{Given, Setting, Settings, closest};
+
+const PREFIX: &str = "SPLICEWAY_";
+
+/// Names the properties file when `--config` does not.
+pub const CONFIG_VARIABLE: &str = "SPLICEWAY_CONFIG";
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// Everything that is wrong with the settings, one problem to a line.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.join("\n"))]
+pub struct InvalidSettings(Vec<String>);
+
+/// The places that give settings. Each beats those before it.
+#[derive(Debug, Default)]
+pub struct Sources {
+    pub file: Option<PathBuf>,
+    /// The whole environment.
+    pub variables: Vec<(OsString, OsString)>,
+    /// Keys and values from the command line, in its order.
+    pub arguments: Vec<(String, String)>,
+}
+
+impl Sources {
+    pub fn load(self) -> Result<Settings, InvalidSettings> {
+        let mut loader = Loader::default();
+        if let Some(path) = &self.file {
+            loader.read_file(path);
+        }
+        loader.finish_source();
+        for (name, value) in &self.variables {
+            loader.read_variable(&name.to_string_lossy(), value.to_str());
+        }
+        loader.finish_source();
+        for (key, value) in &self.arguments {
+            loader.assign("on the command line", key.trim(), value, str::to_owned);
+        }
+        loader.finish_source();
+
+        let settings = Settings::from_given(loader.given);
+        loader.problems.extend(settings.topic_defaults.check().err());
+        if loader.problems.is_empty() {
+            Ok(settings)
+        } else {
+            Err(InvalidSettings(loader.problems))
+        }
+    }
+}
+
+#[derive(Default)]
+struct Loader {
+    given: Given,
+    /// What the source that is being read has given so far.
+    source: Given,
+    problems: Vec<String>,
+}
+
+impl Loader {
+    /// A source also beats the synonyms in earlier ones: `--log-retention-hours` wins over a
+    /// file's `log.retention.ms`, although milliseconds come first within one source.
+    fn finish_source(&mut self) {
+        let topic_of = |key: &str| Setting::find(key).and_then(|setting| setting.topic);
+        let replaced: Vec<_> = self.source.0.keys().filter_map(|key| topic_of(key)).collect();
+        self.given.0.retain(|key, _| topic_of(key).is_none_or(|name| !replaced.contains(&name)));
+        self.given.0.append(&mut self.source.0);
+    }
+
+    /// `spell` writes a key the way that this source does.
+    fn assign(&mut self, place: &str, key: &str, text: &str, spell: fn(&str) -> String) {
+        let name = spell(key);
+        let Some(setting) = Setting::find(key) else {
+            let advice = match suggestion(key) {
+                Some(known) => format!("did you mean {}?", spell(known)),
+                None => "`spliceway serve --help` lists the settings".into(),
+            };
+            return self.problems.push(format!("unknown setting {name} {place}; {advice}"));
+        };
+        if let Some(value) = setting.kind.read_with_units(text) {
+            self.source.0.insert(setting.key, value);
+        } else {
+            let expected = setting.kind.expected_with_units();
+            self.problems
+                .push(format!("invalid value {text:?} for {name} {place}: expected {expected}"));
+        }
+    }
+
+    fn read_file(&mut self, path: &Path) {
+        let file = path.display();
+        let text = match read_text(path) {
+            Ok(text) => text,
+            Err(error) => return self.problems.push(format!("cannot read {file}: {error}")),
+        };
+        for line in PropertiesIter::new_with_encoding(text.as_bytes(), UTF_8) {
+            let line = match line {
+                Ok(line) => line,
+                Err(error) => return self.problems.push(format!("cannot read {file}: {error}")),
+            };
+            let place = format!("in {file}, line {}", line.line_number());
+            let LineContent::KVPair(key, value) = line.content() else { continue };
+            if value.contains(" #") || value.contains("\t#") {
+                self.problems.push(format!("the comment after {key} {place} needs its own line"));
+            } else if !(key.trim().is_empty() && value.trim().is_empty()) {
+                self.assign(&place, key.trim(), value, str::to_owned);
+            }
+        }
+    }
+
+    fn read_variable(&mut self, name: &str, value: Option<&str>) {
+        let Some(rest) = name.strip_prefix(PREFIX).filter(|_| name != CONFIG_VARIABLE) else {
+            return;
+        };
+        match value {
+            None => self.problems.push(format!("the value of {name} is not UTF-8")),
+            // Templates leave a variable empty to mean that it is not set.
+            Some(value) if value.is_empty() || describes_a_service(name, value) => {}
+            Some(value) => {
+                let key = rest.to_lowercase().replace('_', ".");
+                self.assign("in the environment", &key, value, variable_name);
+            }
+        }
+    }
+}
+
+fn variable_name(key: &str) -> String {
+    format!("{PREFIX}{}", key.to_uppercase().replace('.', "_"))
+}
+
+/// Kubernetes describes each service to every pod in variables that start with the service's name,
+/// so one called `spliceway` or `spliceway-headless` sets some that look like ours.
+fn describes_a_service(name: &str, value: &str) -> bool {
+    let numbered_port = |(_, rest): (&str, &str)| rest.starts_with(|c: char| c.is_ascii_digit());
+    name.ends_with("_SERVICE_HOST")
+        || name.contains("_SERVICE_PORT")
+        || name.ends_with("_PORT") && value.contains("://")
+        || name.rsplit_once("_PORT_").is_some_and(numbered_port)
+}
+
+fn suggestion(key: &str) -> Option<&'static str> {
+    let replacement = REPLACED.iter().find(|(kafka, _)| *kafka == key).map(|(_, ours)| *ours);
+    let broker_form = TOPIC_DEFAULTS.iter().find(|setting| setting.topic == Some(key));
+    replacement
+        .or(broker_form.map(|setting| setting.key))
+        .or_else(|| closest(key, Setting::all().flat_map(Setting::names)))
+}
+
+/// Decodes by the byte order mark, else as UTF-8, else as the Latin-1 that Java assumes.
+fn read_text(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(io::Error::other("it is too large to be a properties file"));
+    }
+    let encoding: &Encoding = if str::from_utf8(&bytes).is_ok() { UTF_8 } else { WINDOWS_1252 };
+    let (text, _, _) = encoding.decode(&bytes);
+    // A space after a backslash is invisible, and would keep the line from continuing.
+    Ok(text.lines().map(str::trim_end).collect::<Vec<_>>().join("\n"))
+}

@@ -1,0 +1,308 @@
+//! Every setting. This one table gives the fields of [`Settings`], the flags, the variables, the
+//! keys of a properties file, the answers to DescribeConfigs and `docs/settings.md`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use spliceway_protocol::BrokerId;
+use tracing::level_filters::LevelFilter;
+
+use super::kind::{INT, Kind, LONG, Unit, bytes, count, millis};
+use super::value::{Address, FromValue};
+use super::{Given, Group, Layers, Setting, TopicConfig};
+
+const KIB: i64 = 1 << 10;
+const MIB: i64 = 1 << 20;
+const GIB: i64 = 1 << 30;
+const MAX_SHARDS: i64 = 1024;
+
+macro_rules! settings {
+    (
+        $($title:literal {$(
+            $(#[doc = $help:literal])+
+            $field:ident: $type:ty = $setting:expr;
+        )*})*
+        for topics $topic_title:literal {$(
+            $(#[doc = $topic_help:literal])+
+            _ = $topic_setting:expr;
+        )*}
+    ) => {
+        /// What the broker was started with.
+        #[derive(Debug, Clone)]
+        pub struct Settings {
+            $($($(#[doc = $help])+ pub $field: $type,)*)*
+            pub(super) given: Given,
+            /// The configuration of a topic for which nothing was set at run time.
+            pub(super) topic_defaults: TopicConfig,
+        }
+
+        impl Settings {
+            pub(super) fn from_given(given: Given) -> Self {
+                Self {
+                    $($($field: FromValue::from_value(given.or_default(&$setting)),)*)*
+                    topic_defaults: TopicConfig::from_layers(Layers::at_start(&given)),
+                    given,
+                }
+            }
+        }
+
+        pub static GROUPS: &[Group] = &[
+            $(Group { title: $title, settings: &[$($setting.help(concat!($($help),+))),*] },)*
+            Group { title: $topic_title, settings: TOPIC_DEFAULTS },
+        ];
+
+        /// Rows that set one topic setting stand together, the strongest first.
+        pub(super) const TOPIC_DEFAULTS: &[Setting] =
+            &[$($topic_setting.help(concat!($($topic_help),+))),*];
+    };
+}
+
+const fn key(key: &'static str, kind: Kind) -> Setting {
+    Setting::new(key, kind)
+}
+
+const fn topic(name: &'static str, broker_key: &'static str, kind: Kind) -> Setting {
+    Setting::new(broker_key, kind).for_topics(name)
+}
+
+settings! {
+    "Node" {
+        /// Directories that hold the partitions. They are created if they are missing.
+        log_dirs: Vec<PathBuf> =
+            key("log.dirs", Kind::Paths).default("./data").aliases(&["data.dir", "log.dir"])
+                .flag("data.dir");
+        /// Directory that holds the cluster's metadata.
+        metadata_log_dir: Option<PathBuf> =
+            key("metadata.log.dir", Kind::Path).otherwise("the first data directory");
+        /// Address on which clients connect. Port 0 takes a free port.
+        listen: Address = key("listen", Kind::ListenAddress).default("127.0.0.1:9092");
+        /// Address that clients are told to connect to.
+        advertise: Option<Address> =
+            key("advertise", Kind::PublicAddress).otherwise("the address that the client reached");
+        /// Cores to run on.
+        cores: Option<Vec<usize>> = key("cores", Kind::Cores).otherwise("all that are allowed");
+        /// Threads that share the partitions and connections. May change between starts.
+        shards: Option<usize> = key("shards", count(1, MAX_SHARDS)).otherwise("one per core");
+        /// This node's id, which the first start stores.
+        node_id: Option<BrokerId> =
+            key("node.id", count(0, INT)).aliases(&["broker.id"]).otherwise("the stored id, or 1");
+        /// Rack that is reported to clients.
+        broker_rack: Option<String> = key("broker.rack", Kind::Text).otherwise("none");
+        /// Least severe messages that are written to standard error.
+        log_level: LevelFilter =
+            key("log.level", Kind::OneOf(&["error", "warn", "info", "debug", "trace"]))
+                .default("info");
+    }
+
+    "Engine" {
+        /// Entries in each shard's submission ring.
+        io_ring_depth: u32 = key("io.ring.depth", count(8, 32_768)).default("256");
+        /// How long an idle shard polls before it sleeps. Trades CPU for latency.
+        io_spin: Duration = key("io.spin.us", Unit::Micros.between(0, 1_000_000)).default("0");
+        /// Smallest file region that a fetch splices. Smaller regions are copied.
+        io_splice_threshold_bytes: usize =
+            key("io.splice.threshold.bytes", bytes(0, INT)).default("64KiB");
+        /// Size of each pipe that splices pass through.
+        io_pipe_bytes: usize = key("io.pipe.bytes", bytes(8 * KIB, GIB)).default("1MiB");
+        /// Pipes that a shard may hold. When all are busy, fetches copy.
+        io_pipes_per_shard: usize = key("io.pipes.per.shard", count(0, 4096)).default("16");
+        /// Size of one read from a socket.
+        io_receive_chunk_bytes: usize =
+            key("io.receive.chunk.bytes", bytes(KIB, 64 * MIB)).default("64KiB");
+    }
+
+    "Connections" {
+        /// Kernel send buffer of each connection. -1 lets the kernel tune it.
+        socket_send_buffer_bytes: Option<usize> =
+            key("socket.send.buffer.bytes", bytes(-1, INT)).default("-1");
+        /// Kernel receive buffer of each connection. -1 lets the kernel tune it.
+        socket_receive_buffer_bytes: Option<usize> =
+            key("socket.receive.buffer.bytes", bytes(-1, INT)).default("-1");
+        /// Largest request. A larger one closes its connection.
+        socket_request_max_bytes: usize =
+            key("socket.request.max.bytes", bytes(1, INT)).default("100MiB");
+        /// Memory for requests, over all shards. Reads pause at the limit.
+        queued_max_request_bytes: usize =
+            key("queued.max.request.bytes", bytes(64 * KIB, LONG)).default("64MiB");
+        /// Time in which a request that has started to arrive must finish.
+        request_frame_timeout: Duration =
+            key("request.frame.timeout.ms", millis(1, INT)).default("30s");
+        /// Time after which an idle connection is closed.
+        connections_max_idle: Duration =
+            key("connections.max.idle.ms", millis(1, LONG)).default("10min");
+        /// Most client connections at once.
+        max_connections: Option<usize> =
+            key("max.connections", count(1, INT)).otherwise("derived from the descriptor limit");
+        /// Most record bytes in one Fetch response, unless its first batch is larger.
+        fetch_max_bytes: usize = key("fetch.max.bytes", bytes(KIB, INT)).default("55MiB");
+        /// Most incremental fetch sessions.
+        max_incremental_fetch_session_cache_slots: usize =
+            key("max.incremental.fetch.session.cache.slots", count(0, INT)).default("1000");
+        /// Largest size to which a batch may decompress.
+        max_decompressed_batch_bytes: usize =
+            key("max.decompressed.batch.bytes", bytes(KIB, INT)).default("128MiB");
+    }
+
+    "Storage" {
+        /// Most segment files that are kept open.
+        log_max_open_files: Option<usize> =
+            key("log.max.open.files", count(1, INT)).otherwise("a quarter of the descriptor limit");
+        /// Bytes written to a partition after which writeback is started. 0 leaves it to the
+        /// kernel.
+        log_writeback_bytes: u64 = key("log.writeback.bytes", bytes(0, LONG)).default("16MiB");
+        /// Bytes written to a partition after which it is synced in the background, which bounds
+        /// the work of recovery.
+        log_sync_bytes: u64 = key("log.sync.bytes", bytes(1, LONG)).default("256MiB");
+        /// Time after which a written partition is synced in the background.
+        log_sync_interval: Duration = key("log.sync.interval.ms", millis(1, LONG)).default("60s");
+        /// Time after which a silent idempotent producer is forgotten.
+        producer_id_expiration: Duration =
+            key("producer.id.expiration.ms", millis(1, INT)).default("1d");
+        /// Time between searches for segments to delete.
+        log_retention_check_interval: Duration =
+            key("log.retention.check.interval.ms", millis(1, LONG)).default("30s");
+        /// Time between searches for logs to compact.
+        log_cleaner_backoff: Duration =
+            key("log.cleaner.backoff.ms", millis(0, LONG)).default("15s");
+        /// Memory for the keys of compaction. With less, a log takes more passes.
+        log_cleaner_dedupe_buffer_size: usize =
+            key("log.cleaner.dedupe.buffer.size", bytes(KIB, LONG)).default("32MiB");
+        /// Most bytes that compaction reads and writes in a second.
+        log_cleaner_io_max_bytes_per_second: u64 =
+            key("log.cleaner.io.max.bytes.per.second", bytes(1, LONG)).default("128MiB");
+    }
+
+    "Topics" {
+        /// Partitions of a topic that is created without a number.
+        num_partitions: i32 = key("num.partitions", count(1, INT)).default("1");
+        /// Replicas of a topic that is created without a number.
+        default_replication_factor: i16 =
+            key("default.replication.factor", count(1, i16::MAX as i64)).default("1");
+        /// Whether asking for a missing topic creates it.
+        auto_create_topics_enable: bool =
+            key("auto.create.topics.enable", Kind::Bool).default("true");
+        /// Whether topics may be deleted.
+        delete_topic_enable: bool = key("delete.topic.enable", Kind::Bool).default("true");
+    }
+
+    for topics "Topic defaults" {
+        /// Size at which a segment is closed and the next begins.
+        _ = topic("segment.bytes", "log.segment.bytes", bytes(KIB, INT)).default("1GiB");
+        /// Age at which a segment is closed.
+        _ = topic("segment.ms", "log.roll.ms", millis(1, LONG)).otherwise("log.roll.hours");
+        /// The same in hours.
+        _ = topic("segment.ms", "log.roll.hours", Unit::Hours.between(1, INT)).default("168");
+        /// Most that is taken off that age at random, so that segments do not all close at once.
+        _ = topic("segment.jitter.ms", "log.roll.jitter.ms", millis(0, LONG))
+            .otherwise("log.roll.jitter.hours");
+        /// The same in hours.
+        _ = topic("segment.jitter.ms", "log.roll.jitter.hours", Unit::Hours.between(0, INT))
+            .default("0");
+        /// Size of an index at which its segment is closed.
+        _ = topic("segment.index.bytes", "log.index.size.max.bytes", bytes(4, INT))
+            .default("10MiB");
+        /// Bytes of log between index entries.
+        _ = topic("index.interval.bytes", "log.index.interval.bytes", bytes(0, INT))
+            .default("4KiB");
+        /// Whether old segments are deleted, compacted or both. An empty list keeps everything.
+        _ = topic("cleanup.policy", "log.cleanup.policy", Kind::AnyOf(&["compact", "delete"]))
+            .default("delete");
+        /// Age of its newest record at which a segment is deleted. -1 is no limit.
+        _ = topic("retention.ms", "log.retention.ms", millis(-1, LONG))
+            .otherwise("log.retention.minutes");
+        /// The same in minutes.
+        _ = topic("retention.ms", "log.retention.minutes", Unit::Minutes.between(-1, INT))
+            .otherwise("log.retention.hours");
+        /// The same in hours.
+        _ = topic("retention.ms", "log.retention.hours", Unit::Hours.between(-1, INT))
+            .default("168");
+        /// Size of a partition beyond which its oldest segments are deleted. -1 is no limit.
+        _ = topic("retention.bytes", "log.retention.bytes", bytes(i64::MIN, LONG)).default("-1");
+        /// Time for which compaction keeps a tombstone.
+        _ = topic("delete.retention.ms", "log.cleaner.delete.retention.ms", millis(0, LONG))
+            .default("1d");
+        /// Share of a log that must be uncompacted before it is compacted.
+        _ = topic("min.cleanable.dirty.ratio", "log.cleaner.min.cleanable.ratio", Kind::Ratio)
+            .default("0.5");
+        /// Age below which a record is not compacted.
+        _ = topic("min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms", millis(0, LONG))
+            .default("0");
+        /// Age at which a record is compacted whatever that share is.
+        _ = topic("max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms", millis(1, LONG))
+            .default("max");
+        /// Records after which a partition is synced. With 1, every acknowledged record is on disk.
+        _ = topic("flush.messages", "log.flush.interval.messages", count(1, LONG)).default("max");
+        /// Time after which a written partition is synced.
+        _ = topic("flush.ms", "log.flush.interval.ms", millis(0, LONG)).default("max");
+        /// Largest record batch, as compressed.
+        _ = topic("max.message.bytes", "message.max.bytes", bytes(0, INT)).default("1048588");
+        /// Whether records carry the producer's time or the broker's.
+        _ = topic(
+            "message.timestamp.type",
+            "log.message.timestamp.type",
+            Kind::OneOf(&["CreateTime", "LogAppendTime"]),
+        )
+        .default("CreateTime");
+        /// Most that a producer's timestamp may lie before the broker's clock.
+        _ = topic(
+            "message.timestamp.before.max.ms",
+            "log.message.timestamp.before.max.ms",
+            millis(0, LONG),
+        )
+        .default("max");
+        /// Most that a producer's timestamp may lie after the broker's clock.
+        _ = topic(
+            "message.timestamp.after.max.ms",
+            "log.message.timestamp.after.max.ms",
+            millis(0, LONG),
+        )
+        .default("1h");
+        /// Codec in which batches are stored. With producer they are stored as they came.
+        _ = topic(
+            "compression.type",
+            "compression.type",
+            Kind::OneOf(&["producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"]),
+        )
+        .default("producer");
+        /// Level at which the broker compresses with gzip. -1 is gzip's default.
+        _ = topic("compression.gzip.level", "compression.gzip.level", Kind::GzipLevel)
+            .default("-1");
+        /// Level at which the broker compresses with zstd.
+        _ = topic("compression.zstd.level", "compression.zstd.level", count(-131_072, 22))
+            .default("3");
+        /// Replicas that must have a record before acks=all is answered, or all of a partition's
+        /// replicas if it has fewer.
+        _ = topic("min.insync.replicas", "min.insync.replicas", count(1, INT)).default("1");
+        /// Whether a replica that is not in sync may become leader. No effect with one replica.
+        _ = topic("unclean.leader.election.enable", "unclean.leader.election.enable", Kind::Bool)
+            .default("false");
+    }
+}
+
+/// Kafka's topic settings for features that Spliceway lacks. Where one value states what Spliceway
+/// does anyway, that value is accepted, because tools that copy topics send it.
+pub(super) const UNSUPPORTED: &[(&str, Option<(Kind, &str)>)] = &[
+    ("compression.lz4.level", None),
+    ("errors.deadletterqueue.group.enable", Some((Kind::Bool, "false"))),
+    ("file.delete.delay.ms", None),
+    ("follower.replication.throttled.replicas", Some((Kind::AnyOf(&[]), ""))),
+    ("leader.replication.throttled.replicas", Some((Kind::AnyOf(&[]), ""))),
+    ("local.retention.bytes", Some((bytes(-2, LONG), "-2"))),
+    ("local.retention.ms", Some((millis(-2, LONG), "-2"))),
+    ("max.decompressed.message.bytes", None),
+    ("preallocate", Some((Kind::Bool, "false"))),
+    ("remote.copy.lag.bytes", None),
+    ("remote.copy.lag.ms", None),
+    ("remote.log.copy.disable", Some((Kind::Bool, "false"))),
+    ("remote.log.delete.on.disable", Some((Kind::Bool, "false"))),
+    ("remote.storage.enable", Some((Kind::Bool, "false"))),
+];
+
+/// Keys of a Kafka `server.properties` whose job another setting does here.
+pub(super) const REPLACED: &[(&str, &str)] = &[
+    ("advertised.listeners", "advertise"),
+    ("listeners", "listen"),
+    ("num.io.threads", "shards"),
+    ("num.network.threads", "shards"),
+    ("port", "listen"),
+];
