@@ -1,6 +1,7 @@
 //! The `spliceway` binary: a Kafka-compatible broker with one thread per core.
 
 mod cli;
+mod controller;
 mod server;
 mod settings;
 

@@ -2,6 +2,7 @@
 
 use spliceway_protocol::BrokerId;
 use spliceway_protocol::messages::{ConfigSource, ConfigSynonym, ConfigType, DescribedConfig};
+use spliceway_replication::ConfigTarget;
 
 use super::dynamic::Offer;
 use super::kind::INT;
@@ -37,8 +38,7 @@ impl Layers<'_> {
 
     /// The defaults that were set for all brokers.
     pub fn describe_cluster(self) -> Vec<DescribedConfig> {
-        let nothing = Default::default();
-        let layers = Layers { broker: &nothing, ..self };
+        let layers = self.with(ConfigTarget::Cluster, self.cluster);
         let settings = self.cluster.keys().filter_map(|key| Scope::Broker.find(key));
         settings.map(|setting| layers.describe_own(setting)).collect()
     }

@@ -2,7 +2,7 @@
 
 use spliceway_protocol::BrokerId;
 use spliceway_protocol::messages::ConfigSource;
-use spliceway_replication::{Configs, Image};
+use spliceway_replication::{ConfigTarget, Configs, Image};
 
 use super::table::{TOPIC_DEFAULTS, UNSUPPORTED};
 use super::value::Value;
@@ -23,9 +23,9 @@ pub enum Scope {
 /// Everything that can give a topic setting its value, strongest first.
 #[derive(Clone, Copy)]
 pub struct Layers<'a> {
-    pub topic: &'a Configs,
-    pub broker: &'a Configs,
-    pub cluster: &'a Configs,
+    pub(super) topic: &'a Configs,
+    pub(super) broker: &'a Configs,
+    pub(super) cluster: &'a Configs,
     pub(super) given: &'a Given,
 }
 
@@ -49,6 +49,15 @@ impl<'a> Layers<'a> {
 
     pub fn with_topic(self, topic: &'a Configs) -> Self {
         Self { topic, ..self }
+    }
+
+    /// The layers as `target` would see them if it had `configs`.
+    pub fn with(self, target: ConfigTarget, configs: &'a Configs) -> Self {
+        match target {
+            ConfigTarget::Topic(_) => self.with_topic(configs),
+            ConfigTarget::Broker(_) => Self { broker: configs, ..self },
+            ConfigTarget::Cluster => Self { broker: &NOTHING, cluster: configs, ..self },
+        }
     }
 
     /// The values of `setting` and its synonyms, the one that wins first. A stored value that this
@@ -92,6 +101,13 @@ impl<'a> Layers<'a> {
 }
 
 impl Scope {
+    pub fn of(target: ConfigTarget) -> Self {
+        match target {
+            ConfigTarget::Topic(_) => Self::Topic,
+            ConfigTarget::Broker(_) | ConfigTarget::Cluster => Self::Broker,
+        }
+    }
+
     /// The settings that can change at run time, by their names in this scope.
     pub(super) fn settings(self) -> impl Iterator<Item = (&'static str, &'static Setting)> {
         TOPIC_DEFAULTS.chunk_by(|a, b| a.topic == b.topic).filter_map(move |synonyms| {

@@ -16,7 +16,7 @@ mod value;
 pub use dynamic::{Layers, Scope, quote};
 pub use kind::Kind;
 pub use sources::{CONFIG_VARIABLE, Sources};
-pub use table::{GROUPS, Settings};
+pub use table::{GROUPS, MAX_NEW_PARTITIONS, Settings};
 pub use topic::TopicConfig;
 
 use std::collections::BTreeMap;

@@ -16,6 +16,9 @@ const MIB: i64 = 1 << 20;
 const GIB: i64 = 1 << 30;
 const MAX_SHARDS: i64 = 1024;
 
+/// The most partitions that one request may create, as in Kafka.
+pub const MAX_NEW_PARTITIONS: usize = 10_000;
+
 macro_rules! settings {
     (
         $($title:literal {$(
@@ -174,7 +177,8 @@ settings! {
 
     "Topics" {
         /// Partitions of a topic that is created without a number.
-        num_partitions: i32 = key("num.partitions", count(1, INT)).default("1");
+        num_partitions: i32 =
+            key("num.partitions", count(1, MAX_NEW_PARTITIONS as i64)).default("1");
         /// Replicas of a topic that is created without a number.
         default_replication_factor: i16 =
             key("default.replication.factor", count(1, i16::MAX as i64)).default("1");

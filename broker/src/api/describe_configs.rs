@@ -1,0 +1,81 @@
+//! DescribeConfigs: the settings of topics and brokers, and where each value comes from.
+
+use spliceway_protocol::ErrorCode;
+use spliceway_protocol::messages::{
+    DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResponse,
+    DescribeConfigsResult, DescribedConfig, ResourceType,
+};
+use spliceway_replication::ConfigTarget;
+
+use super::Context;
+use crate::controller::{Refusal, configs, topics};
+use crate::settings::Layers;
+
+/// The most settings that one request may look at, which is those of about 16,000 topics.
+const MAX_CONFIGS: usize = 500_000;
+
+pub(super) async fn handle(
+    cx: &Context,
+    request: DescribeConfigsRequest,
+) -> DescribeConfigsResponse {
+    let mut described = 0;
+    let answer = |resource: &DescribeConfigsResource| {
+        let mut result = check_room(described).and_then(|()| describe(cx, resource));
+        let mut configs = result.as_mut().map(std::mem::take).unwrap_or_default();
+        described += configs.len();
+        keep_what_was_asked(&mut configs, &request, resource);
+        let (error_code, error_message) = Refusal::to_wire(result);
+        DescribeConfigsResult {
+            error_code,
+            error_message,
+            resource_type: resource.resource_type,
+            resource_name: resource.resource_name.clone(),
+            configs,
+        }
+    };
+    let results = request.resources.iter().map(answer).collect();
+    DescribeConfigsResponse { results, ..Default::default() }
+}
+
+fn check_room(described: usize) -> Result<(), Refusal> {
+    if described < MAX_CONFIGS {
+        return Ok(());
+    }
+    Err(Refusal::new(ErrorCode::POLICY_VIOLATION, "Describe fewer resources in one request."))
+}
+
+fn describe(
+    cx: &Context,
+    resource: &DescribeConfigsResource,
+) -> Result<Vec<DescribedConfig>, Refusal> {
+    let (node, image, name) = (cx.node(), cx.image(), &resource.resource_name);
+    if resource.resource_type == ResourceType::TOPIC {
+        topics::check_name(name)?;
+    }
+    let layers = Layers::new(&node.settings, &image, node.id);
+    Ok(match configs::target(&image, node.id, resource.resource_type, name)? {
+        ConfigTarget::Topic(_) => {
+            layers.with_topic(&topics::find(&image, name)?.configs).describe_topic()
+        }
+        ConfigTarget::Broker(id) => layers.describe_broker(id),
+        ConfigTarget::Cluster => layers.describe_cluster(),
+    })
+}
+
+fn keep_what_was_asked(
+    configs: &mut Vec<DescribedConfig>,
+    request: &DescribeConfigsRequest,
+    resource: &DescribeConfigsResource,
+) {
+    if let Some(keys) = resource.configuration_keys.as_ref().filter(|keys| !keys.is_empty()) {
+        configs.retain(|config| keys.contains(&config.name));
+    }
+    for config in configs {
+        if !request.include_synonyms {
+            config.synonyms = Vec::new();
+        }
+        if !request.include_documentation {
+            config.documentation = None;
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Metadata: the brokers and the leaders of partitions. Asking for a topic may create it.
+
+use std::collections::{BTreeSet, HashMap};
+
+use spliceway_protocol::messages::{
+    CreatableTopic, MetadataBroker, MetadataPartition, MetadataRequest, MetadataRequestTopic,
+    MetadataResponse, MetadataTopic,
+};
+use spliceway_protocol::{BrokerId, ErrorCode, Uuid};
+use spliceway_replication::{Image, Topic};
+
+use super::{Context, operations};
+use crate::controller::topics::{self, Planner};
+use crate::settings::MAX_NEW_PARTITIONS;
+
+/// The most topics that one request creates. For the others the client is told to ask again.
+const MAX_CREATED_TOPICS: usize = 1000;
+
+pub(super) async fn handle(cx: &Context, request: MetadataRequest) -> MetadataResponse {
+    let asked = request.topics.filter(|topics| cx.version > 0 || !topics.is_empty());
+    let mut topics = match asked {
+        None => cx.image().topics().map(|topic| describe(cx, topic)).collect(),
+        Some(asked) if !asked.iter().all(|topic| is_well_formed(cx, topic)) => {
+            return MetadataResponse {
+                topics: asked.into_iter().map(malformed).collect(),
+                error_code: ErrorCode::INVALID_REQUEST,
+                ..Default::default()
+            };
+        }
+        // As in Kafka, names are ignored when there are ids.
+        Some(asked) if asked.iter().any(|topic| topic.topic_id != Uuid::ZERO) => by_id(cx, &asked),
+        Some(asked) => by_name(cx, asked, request.allow_auto_topic_creation).await,
+    };
+    for topic in &mut topics {
+        let wanted = request.include_topic_authorized_operations && topic.name.is_some();
+        topic.topic_authorized_operations = operations::if_wanted(wanted, operations::ON_TOPIC);
+    }
+
+    let node = cx.node();
+    let (host, port) = cx.advertised();
+    let rack = node.settings.broker_rack.clone();
+    MetadataResponse {
+        brokers: vec![MetadataBroker { node_id: node.id.0, host, port, rack }],
+        cluster_id: Some(cx.image().cluster_id().to_string()),
+        controller_id: node.id.0,
+        topics,
+        cluster_authorized_operations: operations::if_wanted(
+            request.include_cluster_authorized_operations,
+            operations::ON_CLUSTER,
+        ),
+        ..Default::default()
+    }
+}
+
+/// Versions 10 and 11 have a field for the id, but Kafka never served it.
+fn is_well_formed(cx: &Context, topic: &MetadataRequestTopic) -> bool {
+    cx.version >= 12 || (topic.name.is_some() && topic.topic_id == Uuid::ZERO)
+}
+
+fn malformed(topic: MetadataRequestTopic) -> MetadataTopic {
+    let name = topic.name.unwrap_or_default();
+    MetadataTopic { topic_id: topic.topic_id, ..failed(name, ErrorCode::INVALID_REQUEST) }
+}
+
+fn by_id(cx: &Context, asked: &[MetadataRequestTopic]) -> Vec<MetadataTopic> {
+    let image = cx.image();
+    let ids: BTreeSet<_> = asked.iter().map(|topic| topic.topic_id).collect();
+    let answer = |topic_id| match image.topic_by_id(topic_id) {
+        Some(topic) => describe(cx, topic),
+        None => MetadataTopic {
+            error_code: ErrorCode::UNKNOWN_TOPIC_ID,
+            topic_id,
+            ..Default::default()
+        },
+    };
+    ids.into_iter().filter(|id| *id != Uuid::ZERO).map(answer).collect()
+}
+
+async fn by_name(
+    cx: &Context,
+    asked: Vec<MetadataRequestTopic>,
+    may_create: bool,
+) -> Vec<MetadataTopic> {
+    let mut seen = BTreeSet::new();
+    let names = asked.iter().map(|topic| topic.name.as_deref().unwrap_or_default());
+    let names: Vec<_> = names.filter(|name| seen.insert(*name)).collect();
+    let created = if may_create && cx.node().settings.auto_create_topics_enable {
+        create_missing(cx, &names).await
+    } else {
+        HashMap::new()
+    };
+    let image = cx.image();
+    let answer = |name: &str| match image.topic(name) {
+        Some(topic) => describe(cx, topic),
+        None => failed(name.into(), created.get(name).copied().unwrap_or(why_missing(name))),
+    };
+    names.into_iter().map(answer).collect()
+}
+
+/// Creates the topics before the answer, where Kafka reports them unknown and creates them after:
+/// some clients give up on that error. Returns what to say of those that are still missing.
+async fn create_missing<'a>(cx: &Context, names: &[&'a str]) -> HashMap<&'a str, ErrorCode> {
+    let (node, image) = (cx.node(), cx.image());
+    let is_creatable = |name: &&str| {
+        image.topic(name).is_none()
+            && topics::check_name(name).is_ok()
+            && !topics::is_internal(name)
+    };
+    let mut missing: Vec<_> = names.iter().copied().filter(is_creatable).collect();
+    let mut errors: HashMap<_, _> =
+        missing.iter().map(|name| (*name, ErrorCode::LEADER_NOT_AVAILABLE)).collect();
+    if missing.is_empty() {
+        return errors;
+    }
+
+    let partitions = node.settings.num_partitions as usize;
+    missing.truncate(MAX_CREATED_TOPICS.min(MAX_NEW_PARTITIONS / partitions));
+    let mut planner = Planner::new(&node.settings, node.id);
+    let plan = |image: &Image, name: &&str| {
+        planner.create(image, &CreatableTopic { name: (*name).into(), ..Default::default() })
+    };
+    for (name, result) in missing.iter().zip(node.controller.change(&missing, false, plan).await) {
+        let lasting = [
+            ErrorCode::INVALID_TOPIC_EXCEPTION,
+            ErrorCode::INVALID_REPLICATION_FACTOR,
+            ErrorCode::INVALID_REQUEST,
+            ErrorCode::POLICY_VIOLATION,
+        ];
+        if let Some(refusal) = result.err().filter(|refusal| lasting.contains(&refusal.code)) {
+            errors.insert(name, refusal.code);
+        }
+    }
+    errors
+}
+
+/// The error for a topic that is not in the image.
+pub(super) fn why_missing(name: &str) -> ErrorCode {
+    topics::check_name(name).map_or_else(|bad| bad.code, |()| ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+}
+
+fn failed(name: String, error_code: ErrorCode) -> MetadataTopic {
+    let is_internal = topics::is_internal(&name);
+    MetadataTopic { error_code, name: Some(name), is_internal, ..Default::default() }
+}
+
+fn describe(cx: &Context, topic: &Topic) -> MetadataTopic {
+    MetadataTopic {
+        name: Some(topic.name.clone()),
+        topic_id: topic.id,
+        is_internal: topics::is_internal(&topic.name),
+        partitions: (0..topic.partitions.len()).map(|index| partition(cx, topic, index)).collect(),
+        ..Default::default()
+    }
+}
+
+pub(super) fn partition(cx: &Context, topic: &Topic, index: usize) -> MetadataPartition {
+    let (state, index) = (&topic.partitions[index], index as i32);
+    let offline = cx.is_offline(topic.id, index).then_some(cx.node().id);
+    let leader = state.leader.filter(|leader| Some(*leader) != offline);
+    let to_wire = |brokers: &[BrokerId]| brokers.iter().map(|broker| broker.0).collect();
+    MetadataPartition {
+        error_code: leader.map_or(ErrorCode::LEADER_NOT_AVAILABLE, |_| ErrorCode::NONE),
+        index,
+        leader_id: BrokerId::to_wire(leader),
+        leader_epoch: state.leader_epoch.0,
+        replica_nodes: to_wire(&state.replicas),
+        isr_nodes: to_wire(&state.isr),
+        offline_replicas: to_wire(offline.as_slice()),
+    }
+}

@@ -1,0 +1,23 @@
+//! The operations that a client is allowed, as the bit sets of KIP-430. With no authoriser, they
+//! are all that apply to a resource.
+
+const READ: i32 = 1 << 3;
+const WRITE: i32 = 1 << 4;
+const CREATE: i32 = 1 << 5;
+const DELETE: i32 = 1 << 6;
+const ALTER: i32 = 1 << 7;
+const DESCRIBE: i32 = 1 << 8;
+const CLUSTER_ACTION: i32 = 1 << 9;
+const DESCRIBE_CONFIGS: i32 = 1 << 10;
+const ALTER_CONFIGS: i32 = 1 << 11;
+const IDEMPOTENT_WRITE: i32 = 1 << 12;
+
+const ADMINISTER: i32 = CREATE | ALTER | DESCRIBE | DESCRIBE_CONFIGS | ALTER_CONFIGS;
+
+pub(super) const ON_TOPIC: i32 = ADMINISTER | READ | WRITE | DELETE;
+pub(super) const ON_CLUSTER: i32 = ADMINISTER | CLUSTER_ACTION | IDEMPOTENT_WRITE;
+
+/// The wire writes "not asked for" as the smallest number.
+pub(super) fn if_wanted(wanted: bool, operations: i32) -> i32 {
+    if wanted { operations } else { i32::MIN }
+}

@@ -1,0 +1,123 @@
+//! Plans changes to the settings of topics and brokers.
+
+use std::collections::HashSet;
+
+use spliceway_protocol::messages::{
+    ConfigEdit, ConfigOperation, CreatableTopic, IncrementalAlterConfigsResource, ResourceType,
+};
+use spliceway_protocol::{BrokerId, ErrorCode};
+use spliceway_replication::{ConfigTarget, Configs, Image, Record};
+
+use super::{Plan, Refusal, topics};
+use crate::settings::{Layers, Scope, Settings, quote};
+
+/// What becomes of the settings that a request does not name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unnamed {
+    Keep,
+    Delete,
+}
+
+/// Whose settings a resource stands for. A broker without a name is the default for all brokers.
+pub fn target(
+    image: &Image,
+    node: BrokerId,
+    resource_type: ResourceType,
+    name: &str,
+) -> Result<ConfigTarget, Refusal> {
+    match resource_type {
+        ResourceType::TOPIC => Ok(ConfigTarget::Topic(topics::find(image, name)?.id)),
+        ResourceType::BROKER if name.is_empty() => Ok(ConfigTarget::Cluster),
+        ResourceType::BROKER if name.parse() == Ok(node.0) => Ok(ConfigTarget::Broker(node)),
+        ResourceType::BROKER => {
+            Err(Refusal::invalid_request(format!("This is broker {node}, not '{}'.", quote(name))))
+        }
+        _ => Err(Refusal::invalid_request("Only topics and brokers have settings in Spliceway.")),
+    }
+}
+
+pub fn alter(
+    settings: &Settings,
+    image: &Image,
+    node: BrokerId,
+    resource: &IncrementalAlterConfigsResource,
+    unnamed: Unnamed,
+) -> Plan<()> {
+    check_edits(&resource.configs)?;
+    let target = target(image, node, resource.resource_type, &resource.resource_name)?;
+    let assumed = image.configs(target).cloned().unwrap_or_default();
+    let layers = Layers::new(settings, image, node);
+    let scope = Scope::of(target);
+
+    let mut configs = if unnamed == Unnamed::Keep { assumed.clone() } else { Configs::new() };
+    for edit in &resource.configs {
+        match edited(layers.with(target, &configs), scope, edit)? {
+            Some(text) => {
+                let text = scope.accept(&edit.name, &text).map_err(invalid_config)?;
+                configs.insert(edit.name.clone(), text)
+            }
+            None => configs.remove(&edit.name),
+        };
+    }
+    layers.with(target, &configs).check().map_err(invalid_config)?;
+    Ok((Record::SetConfigs { target, assumed, configs }, ()))
+}
+
+pub(super) fn for_new_topic(
+    layers: Layers<'_>,
+    topic: &CreatableTopic,
+) -> Result<Configs, Refusal> {
+    let mut configs = Configs::new();
+    for config in &topic.configs {
+        let text = config.value.as_ref().ok_or_else(|| invalid_config(no_value(&config.name)))?;
+        let text = Scope::Topic.accept(&config.name, text).map_err(invalid_config)?;
+        configs.insert(config.name.clone(), text);
+    }
+    if !configs.is_empty() {
+        layers.with_topic(&configs).check().map_err(invalid_config)?;
+    }
+    Ok(configs)
+}
+
+fn check_edits(edits: &[ConfigEdit]) -> Result<(), Refusal> {
+    let mut names = HashSet::new();
+    for ConfigEdit { name, operation, value } in edits {
+        if !names.insert(name) {
+            return Err(Refusal::invalid_request(format!("{} is named twice.", quote(name))));
+        }
+        if value.is_none() && *operation != ConfigOperation::DELETE {
+            return Err(Refusal::invalid_request(no_value(name)));
+        }
+    }
+    Ok(())
+}
+
+/// The text that a setting has after `edit`, if any.
+fn edited(layers: Layers<'_>, scope: Scope, edit: &ConfigEdit) -> Result<Option<String>, Refusal> {
+    let name = quote(&edit.name);
+    let given = edit.value.iter().flat_map(|text| text.split(',')).map(str::trim);
+    let present = || {
+        let items = layers.items(scope, &edit.name);
+        items.ok_or_else(|| invalid_config(format!("{name} is not a list that can be changed.")))
+    };
+    let items = match edit.operation {
+        ConfigOperation::SET => return Ok(edit.value.clone()),
+        ConfigOperation::DELETE => return Ok(None),
+        ConfigOperation::APPEND => [present()?, given.map(String::from).collect()].concat(),
+        ConfigOperation::SUBTRACT => {
+            present()?.into_iter().filter(|item| given.clone().all(|gone| gone != item)).collect()
+        }
+        ConfigOperation(other) => {
+            return Err(Refusal::invalid_request(format!("Unknown operation {other} on {name}.")));
+        }
+    };
+    Ok(Some(items.join(",")))
+}
+
+fn no_value(name: &str) -> String {
+    format!("The value of {} may not be null.", quote(name))
+}
+
+fn invalid_config(message: String) -> Refusal {
+    Refusal::new(ErrorCode::INVALID_CONFIG, message)
+}

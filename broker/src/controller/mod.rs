@@ -1,0 +1,148 @@
+//! Turns admin requests into metadata records, and commits them.
+//!
+//! The submodules plan: they check a request against an image and return a record, without I/O.
+
+pub mod configs;
+mod refusal;
+#[cfg(test)]
+mod tests;
+pub mod topics;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use spliceway_protocol::{ErrorCode, ProducerId};
+use spliceway_replication::{ConfigTarget, Image, Outcome, ProposeError, Quorum, Record};
+use tokio::sync::{Mutex, watch};
+
+pub use refusal::{Refusal, mark_repeated};
+
+/// The most topics or other resources that one request may change. Planning runs on a shard.
+const MAX_CHANGES: usize = 10_000;
+
+/// Producer ids that one commit reserves. A restart abandons what is left of them.
+const PRODUCER_ID_BLOCK: u32 = 1000;
+
+/// The record that makes a change, and what the handler wants to know once it is made.
+pub type Plan<T> = Result<(Record, T), Refusal>;
+
+pub struct Controller {
+    quorum: Quorum,
+    applied: watch::Receiver<u64>,
+    /// Held from reading the image until the commit, so that plans do not go stale.
+    turn: Mutex<()>,
+    producer_ids: Mutex<Range<ProducerId>>,
+}
+
+impl Controller {
+    /// `applied` follows the image version that every local shard has applied.
+    pub fn new(quorum: Quorum, applied: watch::Receiver<u64>) -> Self {
+        Self { quorum, applied, turn: Mutex::default(), producer_ids: Mutex::default() }
+    }
+
+    /// Plans a change for each item, and commits those that are valid together. Each plan sees the
+    /// image as the earlier ones leave it. Returns a result per item, once every shard has the
+    /// image that explains it: a topic that "already exists" can be used straight away, too.
+    pub async fn change<I, T>(
+        &self,
+        items: &[I],
+        validate_only: bool,
+        plan: impl FnMut(&Image, &I) -> Plan<T>,
+    ) -> Vec<Result<T, Refusal>> {
+        if items.len() > MAX_CHANGES {
+            let message = format!("One request may make at most {MAX_CHANGES} changes.");
+            let refusal = Refusal::new(ErrorCode::POLICY_VIOLATION, message);
+            return items.iter().map(|_| Err(refusal.clone())).collect();
+        }
+        let turn = self.turn.lock().await;
+        let (records, mut results) = rehearse(self.quorum.image(), items, plan);
+        if !validate_only && !records.is_empty() {
+            let outcomes = self.commit(records).await;
+            for (result, outcome) in results.iter_mut().filter(|r| r.is_ok()).zip(outcomes) {
+                if let Err(refusal) = outcome {
+                    *result = Err(refusal);
+                }
+            }
+        }
+        let version = self.quorum.image().version();
+        drop(turn);
+        // This fails only when the broker is stopping, and what was committed stays so.
+        _ = self.applied.clone().wait_for(|applied| *applied >= version).await;
+        results
+    }
+
+    /// An id that no producer has had.
+    pub async fn next_producer_id(&self) -> Result<ProducerId, Refusal> {
+        let mut block = self.producer_ids.lock().await;
+        if block.is_empty() {
+            let record = Record::AllocateProducerIds { count: PRODUCER_ID_BLOCK };
+            *block = match self.commit(vec![record]).await.remove(0)? {
+                Outcome::ProducerIds(ids) => ids,
+                Outcome::Applied => unreachable!("an allocation yields ids"),
+            };
+        }
+        let id = block.start;
+        block.start = ProducerId(id.0 + 1);
+        Ok(id)
+    }
+
+    /// Returns one outcome for each record.
+    async fn commit(&self, records: Vec<Record>) -> Vec<Result<Outcome, Refusal>> {
+        let count = records.len();
+        let events: Vec<_> =
+            records.iter().map(|record| event(&self.quorum.image(), record)).collect();
+        let outcomes = match self.quorum.propose(records).await {
+            Ok(committed) => committed.outcomes,
+            Err(error) => return vec![Err(not_committed(error)); count],
+        };
+        for (event, _) in events.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok()) {
+            event.iter().for_each(|event| tracing::info!("{event}"));
+        }
+        outcomes.into_iter().map(|outcome| outcome.map_err(Refusal::from)).collect()
+    }
+}
+
+fn not_committed(error: ProposeError) -> Refusal {
+    tracing::warn!("cannot change the metadata: {error}");
+    error.into()
+}
+
+/// Tries the plans out on a copy of the image. Returns the records of those that hold.
+fn rehearse<I, T>(
+    image: Arc<Image>,
+    items: &[I],
+    mut plan: impl FnMut(&Image, &I) -> Plan<T>,
+) -> (Vec<Record>, Vec<Result<T, Refusal>>) {
+    let mut draft = Arc::unwrap_or_clone(image);
+    let mut records = Vec::new();
+    let try_out = |item| {
+        let (record, result) = plan(&draft, item)?;
+        draft.apply(&record)?;
+        records.push(record);
+        Ok(result)
+    };
+    let results = items.iter().map(try_out).collect();
+    (records, results)
+}
+
+/// What the broker's log says about a record, given the image before it.
+fn event(image: &Image, record: &Record) -> Option<String> {
+    let name = |id| image.topic_by_id(id).map(|topic| &topic.name);
+    Some(match record {
+        Record::CreateTopic { name, assignments, .. } => {
+            format!("created topic {name} with {} partition(s)", assignments.len())
+        }
+        Record::RemoveTopic { id } => format!("deleted topic {}", name(*id)?),
+        Record::AddPartitions { id, assignments, .. } => {
+            format!("added {} partition(s) to topic {}", assignments.len(), name(*id)?)
+        }
+        Record::SetConfigs { target, configs, .. } => match *target {
+            ConfigTarget::Cluster => format!("configured all brokers with {configs:?}"),
+            ConfigTarget::Broker(id) => format!("configured broker {id} with {configs:?}"),
+            ConfigTarget::Topic(id) => format!("configured topic {} with {configs:?}", name(id)?),
+        },
+        Record::FoundCluster { .. }
+        | Record::AllocateProducerIds { .. }
+        | Record::BrokerStarted { .. } => return None,
+    })
+}
