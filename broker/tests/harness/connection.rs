@@ -1,0 +1,170 @@
+//! One connection to either broker, with the steps that most tests take.
+
+use std::net::{SocketAddr, TcpStream};
+use std::ops::{Deref, DerefMut};
+
+use spliceway_protocol::batch::Batch;
+use spliceway_protocol::client::Client;
+use spliceway_protocol::messages::*;
+use spliceway_protocol::wire::Records;
+use spliceway_protocol::{ErrorCode, Request};
+
+use super::records::{self, Stored};
+use super::{PATIENCE, Topic, eventually_ok, requests};
+
+/// Dereferences to its [`Client`], for other versions, pipelining and raw bytes.
+pub struct Connection(Client<TcpStream>);
+
+impl Connection {
+    #[track_caller]
+    pub fn open(address: SocketAddr) -> Self {
+        let stream = TcpStream::connect(address).expect("the broker accepts a connection");
+        stream.set_nodelay(true).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_write_timeout(Some(PATIENCE)).unwrap();
+        Self(Client::new(stream))
+    }
+
+    /// Sends `request` at its newest version. An answer must come.
+    #[track_caller]
+    pub fn ask<R: Request>(&mut self, request: &R) -> R::Response {
+        match self.call(*R::KEY.versions().end(), request) {
+            Ok(response) => response,
+            Err(error) => panic!("no answer to {:?}: {error}", R::KEY),
+        }
+    }
+
+    /// Returns once every partition is served, which in Kafka comes after the answer.
+    #[track_caller]
+    pub fn create_topic(&mut self, name: &str, partitions: i32, configs: &[(&str, &str)]) -> Topic {
+        let request = requests::create_topics([requests::creatable(name, partitions, configs)]);
+        let created = self.ask(&request).topics.remove(0);
+        assert_eq!(created.error_code, ErrorCode::NONE, "{name}: {:?}", created.error_message);
+        self.await_topic(name)
+    }
+
+    /// Waits until the topic exists and all its partitions are served.
+    #[track_caller]
+    pub fn await_topic(&mut self, name: &str) -> Topic {
+        eventually_ok(&format!("{name} is served"), || {
+            let described = self.ask(&requests::metadata(&[name])).topics.remove(0);
+            succeeded(described.error_code)?;
+            let topic = Topic { name: name.into(), id: described.topic_id };
+            let ends = described.partitions.iter().map(|p| (p.index, ListOffsetsPartition::LATEST));
+            let listed = self.ask(&requests::list_offsets(&topic, &ends.collect::<Vec<_>>()));
+            listed.topics[0].partitions.iter().try_for_each(|end| succeeded(end.error_code))?;
+            Ok::<_, ErrorCode>(topic)
+        })
+    }
+
+    #[track_caller]
+    pub fn delete_topic(&mut self, topic: &Topic) {
+        let deleted = self.ask(&requests::delete_topics(&[&topic.name])).responses.remove(0);
+        assert_eq!(deleted.error_code, ErrorCode::NONE, "{:?}", deleted.error_message);
+    }
+
+    /// A new id for an idempotent producer, whose epoch is 0.
+    #[track_caller]
+    pub fn producer_id(&mut self) -> i64 {
+        eventually_ok("a producer id is granted", || {
+            let granted = self.ask(&InitProducerIdRequest::default());
+            succeeded(granted.error_code).map(|()| granted.producer_id)
+        })
+    }
+
+    /// Writes with `acks=all`, and returns the batch's first offset.
+    #[track_caller]
+    pub fn produce(&mut self, topic: &Topic, partition: i32, batch: &Batch) -> i64 {
+        self.try_produce(topic, partition, batch).expect("the write succeeds")
+    }
+
+    #[track_caller]
+    pub fn try_produce(
+        &mut self,
+        topic: &Topic,
+        partition: i32,
+        batch: &Batch,
+    ) -> Result<i64, ErrorCode> {
+        let response = self.ask(&requests::produce(topic, partition, batch.to_bytes()));
+        let produced = &response.topics[0].partitions[0];
+        succeeded(produced.error_code).map(|()| produced.base_offset)
+    }
+
+    /// The batches of one Fetch.
+    #[track_caller]
+    pub fn fetch(
+        &mut self,
+        topic: &Topic,
+        partition: i32,
+        offset: i64,
+    ) -> Result<Vec<Batch>, ErrorCode> {
+        let mut response = self.ask(&requests::fetch(topic, &[(partition, offset)]));
+        succeeded(response.error_code)?;
+        let fetched = response.topics.remove(0).partitions.remove(0);
+        succeeded(fetched.error_code)?;
+        Ok(records::split(fetched.records.map(Records::into_bytes).unwrap_or_default()))
+    }
+
+    /// Every batch from the log's start to its end.
+    #[track_caller]
+    pub fn fetch_batches(&mut self, topic: &Topic, partition: i32) -> Vec<Batch> {
+        let (mut next, end) = self.offsets(topic, partition);
+        let mut batches = Vec::new();
+        while next < end {
+            let fetched = self.fetch(topic, partition, next).expect("the fetch succeeds");
+            let reached = fetched.last().map_or(next, |last| last.header.next_offset().0);
+            assert!(reached > next, "a fetch at {next} made no progress towards {end}");
+            next = reached;
+            batches.extend(fetched);
+        }
+        batches
+    }
+
+    /// Every record from the log's start to its end.
+    #[track_caller]
+    pub fn fetch_all(&mut self, topic: &Topic, partition: i32) -> Vec<Stored> {
+        let (start, _) = self.offsets(topic, partition);
+        let batches = self.fetch_batches(topic, partition);
+        let records = batches.iter().flat_map(records::records_of);
+        records.filter(|record| record.offset >= start).collect()
+    }
+
+    /// The offset for a timestamp, or for a constant of [`ListOffsetsPartition`].
+    #[track_caller]
+    pub fn list_offset(
+        &mut self,
+        topic: &Topic,
+        partition: i32,
+        timestamp: i64,
+    ) -> Result<i64, ErrorCode> {
+        let response = self.ask(&requests::list_offsets(topic, &[(partition, timestamp)]));
+        let listed = &response.topics[0].partitions[0];
+        succeeded(listed.error_code).map(|()| listed.offset)
+    }
+
+    /// The log's start and end.
+    #[track_caller]
+    pub fn offsets(&mut self, topic: &Topic, partition: i32) -> (i64, i64) {
+        let start = self.list_offset(topic, partition, ListOffsetsPartition::EARLIEST);
+        let end = self.list_offset(topic, partition, ListOffsetsPartition::LATEST);
+        (start.expect("the log has a start"), end.expect("the log has an end"))
+    }
+}
+
+fn succeeded(code: ErrorCode) -> Result<(), ErrorCode> {
+    if code.is_error() { Err(code) } else { Ok(()) }
+}
+
+impl Deref for Connection {
+    type Target = Client<TcpStream>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl DerefMut for Connection {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}

@@ -1,0 +1,77 @@
+# shellcheck shell=bash
+# Installs whatever is missing. Sourced by scripts/test and .ci/run, from the repository's root.
+
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/spliceway
+PATH=$CACHE/go/bin:$CACHE/rust/bin:$PATH:$HOME/.cargo/bin:/usr/local/go/bin:/usr/sbin:/sbin
+
+have() {
+    command -v "$1" >/dev/null
+}
+
+die() {
+    echo "$0: $*" >&2
+    exit 1
+}
+
+apt_install() {
+    have apt-get || die "install the equivalents of these Debian packages: $*"
+    local sudo=()
+    ((EUID == 0)) || sudo=(sudo)
+    echo "Installing $*" >&2
+    "${sudo[@]}" apt-get update -qq
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >/dev/null
+}
+
+# Takes COMMAND=PACKAGE pairs, and installs the packages of the commands that are missing.
+need_commands() {
+    local pair missing=()
+    for pair in "$@"; do
+        have "${pair%=*}" || missing+=("${pair#*=}")
+    done
+    ((${#missing[@]} == 0)) || apt_install "${missing[@]}"
+}
+
+# For toolchains that Debian has only in old versions. Fails if micromamba is not there.
+conda_install() {
+    have micromamba && micromamba create --quiet --yes --prefix "$CACHE/$1" --channel conda-forge "$2" && hash -r
+}
+
+# Takes the Cargo subcommands that must work, such as fmt and clippy.
+need_rust() {
+    local version subcommand
+    version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+    for subcommand in "$@"; do
+        cargo "$subcommand" --help &>/dev/null && continue
+        have rustup && rustup component add "${subcommand/fmt/rustfmt}" && continue
+        conda_install rust "rust>=$version" || die "install Rust $version or later, with rustfmt and clippy"
+    done
+}
+
+# From 1.21 on, Go fetches the toolchain that go.mod asks for.
+need_go() {
+    go env GOTOOLCHAIN 2>/dev/null | grep -q . && return
+    conda_install go go-nocgo && return
+    apt_install golang-go
+    go env GOTOOLCHAIN | grep -q . || die "install Go 1.21 or later"
+}
+
+# Installs a requirements file into the environment in $CACHE/venv, unless it is there already.
+need_python_packages() {
+    local installed
+    installed=$CACHE/venv/$(sha256sum <"$1" | cut -c -16).installed
+    [[ -e $installed ]] && return
+    python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
+    [[ -x $CACHE/venv/bin/pip ]] || python3 -m venv "$CACHE/venv"
+    "$CACHE/venv/bin/pip" install --quiet --disable-pip-version-check --requirement "$1"
+    touch "$installed"
+}
+
+need_test_tools() {
+    need_commands cc=build-essential javac=default-jdk-headless mvn=maven kcat=kcat \
+        mkfs.xfs=xfsprogs setpriv=util-linux
+    need_rust test
+    need_go
+    need_python_packages broker/tests/clients/python/requirements.txt
+    go -C broker/tests/clients/go mod download
+    scripts/kafka install
+}
