@@ -3,7 +3,7 @@
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::messages::{
     DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResponse,
-    DescribeConfigsResult, DescribedConfig, ResourceType,
+    DescribeConfigsResult, DescribedConfig,
 };
 use spliceway_replication::ConfigTarget;
 
@@ -49,9 +49,6 @@ fn describe(
     resource: &DescribeConfigsResource,
 ) -> Result<Vec<DescribedConfig>, Refusal> {
     let (node, image, name) = (cx.node(), cx.image(), &resource.resource_name);
-    if resource.resource_type == ResourceType::TOPIC {
-        topics::check_name(name)?;
-    }
     let layers = Layers::new(&node.settings, &image, node.id);
     Ok(match configs::target(&image, node.id, resource.resource_type, name)? {
         ConfigTarget::Topic(_) => {

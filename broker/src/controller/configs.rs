@@ -26,7 +26,10 @@ pub fn target(
     name: &str,
 ) -> Result<ConfigTarget, Refusal> {
     match resource_type {
-        ResourceType::TOPIC => Ok(ConfigTarget::Topic(topics::find(image, name)?.id)),
+        ResourceType::TOPIC => {
+            topics::check_name(name)?;
+            Ok(ConfigTarget::Topic(topics::find(image, name)?.id))
+        }
         ResourceType::BROKER if name.is_empty() => Ok(ConfigTarget::Cluster),
         ResourceType::BROKER if name.parse() == Ok(node.0) => Ok(ConfigTarget::Broker(node)),
         ResourceType::BROKER => {
@@ -44,22 +47,30 @@ pub fn alter(
     unnamed: Unnamed,
 ) -> Plan<()> {
     check_edits(&resource.configs)?;
+    if resource.resource_type == ResourceType::TOPIC && resource.resource_name.is_empty() {
+        return Err(Refusal::invalid_request("Set defaults for topics on the brokers."));
+    }
     let target = target(image, node, resource.resource_type, &resource.resource_name)?;
     let assumed = image.configs(target).cloned().unwrap_or_default();
     let layers = Layers::new(settings, image, node);
     let scope = Scope::of(target);
+    // Kafka has a different code for each.
+    let refuse = |message: String| match scope {
+        Scope::Topic => invalid_config(message),
+        Scope::Broker => Refusal::invalid_request(message),
+    };
 
     let mut configs = if unnamed == Unnamed::Keep { assumed.clone() } else { Configs::new() };
     for edit in &resource.configs {
         match edited(layers.with(target, &configs), scope, edit)? {
             Some(text) => {
-                let text = scope.accept(&edit.name, &text).map_err(invalid_config)?;
+                let text = scope.accept(&edit.name, &text).map_err(refuse)?;
                 configs.insert(edit.name.clone(), text)
             }
             None => configs.remove(&edit.name),
         };
     }
-    layers.with(target, &configs).check().map_err(invalid_config)?;
+    layers.with(target, &configs).check().map_err(refuse)?;
     Ok((Record::SetConfigs { target, assumed, configs }, ()))
 }
 

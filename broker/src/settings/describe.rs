@@ -12,7 +12,7 @@ use super::{Kind, Layers, Scope, Setting};
 const FIXED_HELP: &str = "Spliceway supports no other value.";
 
 impl Layers<'_> {
-    /// Every setting of a topic.
+    /// Every setting of a topic, in the order of their names.
     pub fn describe_topic(self) -> Vec<DescribedConfig> {
         let adjustable = Scope::Topic.settings().map(|(name, setting)| {
             let value = self.value(name).map(|value| value.to_string());
@@ -21,7 +21,9 @@ impl Layers<'_> {
         let fixed = UNSUPPORTED.iter().filter_map(|(name, fixed)| {
             fixed.map(|(kind, value)| self.describe_fixed(name, kind, value))
         });
-        adjustable.chain(fixed).collect()
+        let mut configs: Vec<_> = adjustable.chain(fixed).collect();
+        configs.sort_by(|a, b| a.name.cmp(&b.name));
+        configs
     }
 
     /// Every setting of this broker.
@@ -82,7 +84,10 @@ fn describe(
         value: Some(value.to_string()),
         source,
     };
-    let synonyms: Vec<_> = offers.map(synonym).collect();
+    // Like Kafka, leave out the defaults of the synonyms in hours.
+    let is_shown =
+        |offer: &Offer| offer.source != ConfigSource::DEFAULT || offer.key == setting.key;
+    let synonyms: Vec<_> = offers.filter(is_shown).map(synonym).collect();
     DescribedConfig {
         name: name.into(),
         value,

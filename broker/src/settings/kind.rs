@@ -157,6 +157,17 @@ impl Kind {
         self.describe(Unit::write)
     }
 
+    /// The suffixes that a value may have, to follow [`Self::expected_with_units`].
+    pub(super) fn suffix_hint(self) -> String {
+        match self {
+            Self::Number { unit, .. } if unit != Unit::Count => {
+                let names: Vec<_> = unit.suffixes().iter().rev().map(|(name, _)| *name).collect();
+                format!(" (suffixes: {})", names.join(", "))
+            }
+            _ => String::new(),
+        }
+    }
+
     /// The values that [`Self::read`] accepts.
     pub(super) fn expected(self) -> String {
         self.describe(|_, number| number.to_string())

@@ -89,8 +89,11 @@ impl Loader {
         };
         if let Some(value) = setting.kind.read_with_units(text) {
             self.source.0.insert(setting.key, value);
+        } else if text.trim().is_empty() && setting.default.is_none() {
+            // `broker.rack=` in a template means that there is none.
+            self.source.0.remove(setting.key);
         } else {
-            let expected = setting.kind.expected_with_units();
+            let expected = setting.kind.expected_with_units() + &setting.kind.suffix_hint();
             self.problems
                 .push(format!("invalid value {text:?} for {name} {place}: expected {expected}"));
         }

@@ -121,7 +121,7 @@ fn numbers_take_units() {
 fn cores_and_addresses() {
     assert_eq!(with("cores=8,0-3,2").cores, Some(vec![0, 1, 2, 3, 8]));
     assert_eq!(with("listen=[::1]:0").listen.host, "::1");
-    let wrong = "cores=3-1 cores=0-99999999999 cores= listen=9092 listen=::1:9092 listen=h:70000 \
+    let wrong = "cores=3-1 cores=0-99999999999 listen=9092 listen=::1:9092 listen=h:70000 \
                  listen=PLAINTEXT://h:1 advertise=0.0.0.0:1 advertise=[::]:1 advertise=h:0 \
                  log.dirs= log.dirs=a,,b log.dirs=\"a\"";
     for argument in wrong.split(' ') {
@@ -158,6 +158,7 @@ fn files_are_read_as_editors_save_them() {
         assert_eq!(settings.shards, Some(4));
         assert_eq!(settings.log_dirs, ["/é", "/b"].map(PathBuf::from));
     }
+    assert_eq!(load("broker.rack=", "", "").unwrap().broker_rack, None);
     assert_refused(load("log.dirs=/a # fast disk", "", ""), "needs its own line");
 }
 
