@@ -63,6 +63,7 @@ impl<'a> IntoIterator for Headers<'a> {
 }
 
 /// Iterates over the uncompressed body of a batch. Ends after the first error.
+#[derive(Clone)]
 pub struct RecordIter<'a> {
     rest: &'a [u8],
     remaining: i32,

@@ -1,0 +1,108 @@
+//! Writing a cleaned segment, under names that nothing reads yet.
+
+use std::io;
+
+use spliceway_protocol::batch::BatchHeader;
+
+use super::swap::{Replacement, Stage};
+use crate::disk::{Access, File};
+use crate::error::IfFound;
+use crate::segment::index::{Entry, Index};
+use crate::segment::{FileKind, MAX_SPAN, Segment, SegmentFiles};
+use crate::{Result, StorageError};
+
+/// Batches gather up to this size. Each write starts its own writeback, so the last sync is short.
+const WRITE_BYTES: usize = 1 << 20;
+
+pub(super) struct Output {
+    segment: Segment,
+    file: File,
+    /// The end of the segment, which the file lacks.
+    buffer: Vec<u8>,
+    index_interval: u32,
+}
+
+impl Output {
+    pub(super) fn create(first_source: &Segment, index_interval: u32) -> Result<Self> {
+        let files = SegmentFiles::new(first_source.files.dir.clone(), first_source.base());
+        let file = create(&files, FileKind::Log)?;
+        let segment = Segment::empty(files, first_source.created_ms);
+        Ok(Self { segment, file, buffer: Vec::new(), index_interval })
+    }
+
+    pub(super) fn size(&self) -> u64 {
+        self.segment.size
+    }
+
+    pub(super) fn push(&mut self, header: &BatchHeader, body: &[u8]) -> Result<()> {
+        // A batch can grow, through its delete horizon or another level of compression.
+        if self.size() > MAX_SPAN as u64 {
+            let cause = io::ErrorKind::FileTooLarge.into();
+            return Err(StorageError::io("index", self.file.path(), cause));
+        }
+        self.segment.observe(header, self.index_interval);
+        self.buffer.extend_from_slice(&header.to_bytes());
+        self.buffer.extend_from_slice(body);
+        if self.buffer.len() >= WRITE_BYTES { self.write() } else { Ok(()) }
+    }
+
+    fn write(&mut self) -> Result<()> {
+        let len = self.buffer.len() as u64;
+        self.file.write_at(&self.buffer, self.size() - len)?;
+        self.buffer.clear();
+        self.file.start_writeback(self.size() - len, len)
+    }
+
+    /// Completes the files, and makes them durable.
+    pub(super) fn finish(mut self, sources: &[&Segment]) -> Result<Replacement> {
+        self.write()?;
+        let Self { mut segment, file, .. } = self;
+        // Where no record is left to tell the segment's age, retention goes by this time.
+        let age_of = |source: &&Segment| match segment.newest.timestamp {
+            ..0 => source.last_timestamp(),
+            _ => source.modified_ms,
+        };
+        segment.modified_ms = sources.iter().map(age_of).max().unwrap_or(segment.modified_ms);
+        file.set_modified_ms(segment.modified_ms)?;
+        file.sync()?;
+
+        segment.index_newest();
+        write_index(&mut segment.offsets, &segment.files)?;
+        write_index(&mut segment.times, &segment.files)?;
+        let mut kinds = vec![FileKind::Log, FileKind::OffsetIndex, FileKind::TimeIndex];
+        if join_transaction_indexes(sources, &segment.files)? {
+            kinds.push(FileKind::TransactionIndex);
+        }
+        segment.files.dir.folder.sync()?;
+        let sources = sources.iter().map(|source| source.files.clone()).collect();
+        Ok(Replacement { segment, sources, kinds })
+    }
+}
+
+fn create(files: &SegmentFiles, kind: FileKind) -> Result<File> {
+    files.dir.folder.open(&Stage::Cleaned.name(kind, files.base), Access::Replace)
+}
+
+fn write_index<E: Entry>(index: &mut Index<E>, files: &SegmentFiles) -> Result<()> {
+    let (file, entries) = (create(files, E::KIND)?, index.unwritten());
+    file.write_at(&entries.bytes, 0)?;
+    index.wrote(&entries);
+    file.sync()
+}
+
+/// Every abort marker stays, so every entry does. False if there are none.
+fn join_transaction_indexes(sources: &[&Segment], files: &SegmentFiles) -> Result<bool> {
+    let (mut joined, mut size) = (None, 0);
+    for source in sources {
+        let index = source.files.open(FileKind::TransactionIndex, Access::Read).if_found()?;
+        let Some(index) = index else { continue };
+        let entries = index.read_range(0, index.size()?)?;
+        let file = match &mut joined {
+            Some(file) => file,
+            none => none.insert(create(files, FileKind::TransactionIndex)?),
+        };
+        file.write_at(&entries, size)?;
+        size += entries.len() as u64;
+    }
+    joined.map_or(Ok(false), |file| file.sync().map(|()| true))
+}
