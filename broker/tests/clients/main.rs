@@ -5,6 +5,8 @@ mod harness;
 mod kcat;
 mod programs;
 
+use std::slice::from_ref;
+
 use bytes::Bytes;
 use harness::records::Stored;
 use harness::{Broker, Connection, Topic, eventually_ok};
@@ -47,23 +49,35 @@ fn clients_read_each_other_on_eight_shards() {
 
 fn clients_read_each_other(shards: usize) {
     let broker = Broker::builder().shards(shards).set("num.partitions", PARTITIONS).start();
-    let mut topics = Vec::new();
-    let mut expected = Vec::new();
+    let mut written = compressed_by_the_broker(&broker);
     for writer in Program::ALL {
         let lines: Vec<_> = sample().into_iter().filter(|line| writer.can_write(line)).collect();
         let jobs = SETTINGS.map(|setting| Job { topic: topic_name(writer, setting), setting });
         writer.produce(broker.address(), &jobs, &lines);
-        for job in jobs {
-            expected.extend(check_stored(&broker, &job, &lines));
-            topics.push((job.topic, lines.len()));
-        }
+        written.extend(jobs.map(|job| (job, lines.clone())));
     }
+    let topics: Vec<_> =
+        written.iter().map(|(job, lines)| (job.topic.clone(), lines.len())).collect();
+    let stored = written.iter().flat_map(|(job, lines)| check_stored(&broker, job, lines));
+    let mut expected: Vec<_> = stored.collect();
     expected.sort();
     for reader in Program::ALL {
         let mut read = reader.consume(broker.address(), &topics);
         read.sort();
         assert_same(&format!("read by {reader:?}"), &read, &expected);
     }
+}
+
+/// Topics whose own setting chooses the codec, so that clients read the framings that we write.
+fn compressed_by_the_broker(broker: &Broker) -> Vec<(Job, Vec<Line>)> {
+    let topic_with = |setting: &'static str| {
+        let (key, codec) = setting.split_once('=').filter(|(key, _)| *key == "compression.type")?;
+        let topic = broker.connect().create_topic(codec, PARTITIONS, &[(key, codec)]).name;
+        let uncompressed = Job { topic, setting: None };
+        Program::ConfluentKafka.produce(broker.address(), from_ref(&uncompressed), &sample());
+        Some((Job { setting: Some(setting), ..uncompressed }, sample()))
+    };
+    SETTINGS.into_iter().flatten().filter_map(topic_with).collect()
 }
 
 fn topic_name(writer: Program, setting: Option<&str>) -> String {

@@ -63,6 +63,14 @@ impl Connection {
         assert_eq!(deleted.error_code, ErrorCode::NONE, "{:?}", deleted.error_message);
     }
 
+    #[track_caller]
+    pub fn set_config(&mut self, topic: &Topic, key: &str, value: &str) {
+        let edits = [(key, ConfigOperation::SET, Some(value))];
+        let request = requests::edit_configs(ResourceType::TOPIC, &topic.name, &edits);
+        let altered = self.ask(&request).responses.remove(0);
+        assert_eq!(altered.error_code, ErrorCode::NONE, "{:?}", altered.error_message);
+    }
+
     /// A new id for an idempotent producer, whose epoch is 0.
     #[track_caller]
     pub fn producer_id(&mut self) -> i64 {

@@ -32,6 +32,7 @@ pub fn kafka_script<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Command
 /// One node with `node.id=1`. Killed when dropped.
 pub struct Kafka {
     process: Process,
+    command: Command,
     address: SocketAddr,
     directory: TempDir,
 }
@@ -48,13 +49,8 @@ impl Kafka {
             command.args(["--set", &format!("{key}={value}")]);
         }
         command.env("KAFKA_OPTS", "-XX:TieredStopAtLevel=1");
-        let mut process = Process::spawn(&[], &command, Stdio::null());
-        eventually("Kafka is ready", || {
-            let ended = process.exit_status();
-            assert!(ended.is_none(), "Kafka did not start:\n{}", process.stderr_tail());
-            process.stderr().contains("Kafka Server started")
-        });
-        Self { process, address: (Ipv4Addr::LOCALHOST, port).into(), directory }
+        let address = (Ipv4Addr::LOCALHOST, port).into();
+        Self { process: launch(&command), command, address, directory }
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -79,6 +75,20 @@ impl Kafka {
         self.process.signal(Signal::TERM);
         self.process.wait("Kafka");
     }
+
+    /// Starts it again after [`Self::terminate`], on the same port and directory.
+    pub fn restart(&mut self) {
+        self.process = launch(&self.command);
+    }
+}
+
+fn launch(command: &Command) -> Process {
+    let mut process = Process::spawn(&[], command, Stdio::null());
+    eventually("Kafka is ready", || {
+        assert!(process.exit_status().is_none(), "Kafka did not start:\n{}", process.stderr_tail());
+        process.stderr().contains("Kafka Server started")
+    });
+    process
 }
 
 fn free_ports<const N: usize>() -> [u16; N] {

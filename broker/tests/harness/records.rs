@@ -1,7 +1,7 @@
 //! Batches to write, and the records that come back.
 
 use bytes::Bytes;
-use spliceway_protocol::batch::{Batch, BatchBuilder, Codec, Decompressor};
+use spliceway_protocol::batch::{Batch, BatchBuilder, Codec, Decompressor, Record};
 
 use super::now_ms;
 
@@ -47,17 +47,21 @@ pub fn split(mut bytes: Bytes) -> Vec<Batch> {
     batches
 }
 
+#[track_caller]
 pub fn records_of(batch: &Batch) -> Vec<Stored> {
+    try_records_of(batch).expect("a well-formed batch")
+}
+
+pub fn try_records_of(batch: &Batch) -> Option<Vec<Stored>> {
     let own = Bytes::copy_from_slice;
-    let mut decompressor = Decompressor::new(MAX_DECOMPRESSED_BYTES);
-    let records = decompressor.records(&batch.header, &batch.body).expect("a readable batch");
-    let records = records.map(|record| record.expect("a well-formed record"));
-    let stored = records.map(|record| Stored {
+    let stored = |record: Record<'_>| Stored {
         offset: record.offset.0,
         timestamp: record.timestamp_in(&batch.header),
         key: record.key.map(own),
         value: record.value.map(own),
         headers: record.headers.into_iter().map(|(k, v)| (own(k), v.map(own))).collect(),
-    });
-    stored.collect()
+    };
+    let mut decompressor = Decompressor::new(MAX_DECOMPRESSED_BYTES);
+    let records = decompressor.records(&batch.header, &batch.body).ok()?;
+    records.map(|record| record.ok().map(stored)).collect()
 }

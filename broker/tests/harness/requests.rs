@@ -94,3 +94,26 @@ pub fn delete_records(topic: &Topic, partition: i32, offset: i64) -> DeleteRecor
     let topics = vec![DeleteRecordsTopic { name: topic.name.clone(), partitions }];
     DeleteRecordsRequest { topics, timeout_ms: TIMEOUT_MS }
 }
+
+pub fn edit_configs(
+    resource_type: ResourceType,
+    name: &str,
+    edits: &[(&str, ConfigOperation, Option<&str>)],
+) -> IncrementalAlterConfigsRequest {
+    let edit = |&(name, operation, value): &(&str, _, Option<&str>)| ConfigEdit {
+        name: name.into(),
+        operation,
+        value: value.map(String::from),
+    };
+    let configs = edits.iter().map(edit).collect();
+    let resource =
+        IncrementalAlterConfigsResource { resource_type, resource_name: name.into(), configs };
+    IncrementalAlterConfigsRequest { resources: vec![resource], validate_only: false }
+}
+
+/// Asks where `leader_epoch` ends.
+pub fn epoch_end(topic: &Topic, partition: i32, leader_epoch: i32) -> OffsetForLeaderEpochRequest {
+    let partitions = vec![EpochPartition { index: partition, leader_epoch, ..Default::default() }];
+    let topics = vec![EpochTopic { name: topic.name.clone(), partitions }];
+    OffsetForLeaderEpochRequest { replica_id: -1, topics }
+}

@@ -1,0 +1,117 @@
+//! Takes out of an answer what two correct brokers cannot share: ids, ports, clocks and prose.
+
+use std::any::Any;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt::Debug;
+
+use bytes::Bytes;
+use spliceway_protocol::Uuid;
+use spliceway_protocol::batch::{Batch, BatchHeader, Codec, HEADER_BYTES};
+use spliceway_protocol::messages::{FetchResponse, ProduceRequest};
+use spliceway_protocol::wire::Records;
+
+use crate::fact::Fact;
+use crate::harness::records::{self, Stored};
+use crate::harness::{Topic, now_ms};
+
+/// A longer value is shown as its start and its length.
+const SHOWN_BYTES: usize = 120;
+
+pub struct Normaliser {
+    port: u16,
+    /// Shown as `current`, where restarts have made epochs differ.
+    pub current_epoch: Option<i32>,
+    started_ms: i64,
+    topic_names: HashMap<String, String>,
+    sent_bodies: HashSet<Bytes>,
+}
+
+/// A batch without the fields that depend on a compressor.
+#[derive(Debug)]
+#[expect(dead_code, reason = "read through Debug")]
+pub struct ReadableBatch {
+    header: BatchHeader,
+    codec: Option<Codec>,
+    body_is_as_sent: bool,
+    records: Option<Vec<Stored>>,
+}
+
+impl Normaliser {
+    pub fn new(port: u16) -> Self {
+        let (topic_names, sent_bodies) = Default::default();
+        Self { port, current_epoch: None, started_ms: now_ms(), topic_names, sent_bodies }
+    }
+
+    pub fn learn_topic(&mut self, topic: &Topic) {
+        self.topic_names.insert(topic.id.to_string(), topic.name.clone());
+    }
+
+    pub fn learn_request(&mut self, request: &dyn Any) {
+        let Some(produce) = request.downcast_ref::<ProduceRequest>() else { return };
+        let partitions = produce.topics.iter().flat_map(|topic| &topic.partitions);
+        let sent = partitions.filter_map(|partition| partition.records.clone());
+        let sent = sent.map(Records::into_bytes).filter(|bytes| bytes.len() >= HEADER_BYTES);
+        self.sent_bodies.extend(sent.map(|bytes| bytes.slice(HEADER_BYTES..)));
+    }
+
+    pub fn fact(&self, value: &(impl Debug + Any)) -> Fact {
+        match (value as &dyn Any).downcast_ref::<FetchResponse>() {
+            Some(response) => self.fetched(response.clone()),
+            None => Fact::of(value, &|field, value| self.value(field, value)),
+        }
+    }
+
+    /// Compares whole batches: a broker may or may not send the start of one that does not fit.
+    fn fetched(&self, mut response: FetchResponse) -> Fact {
+        let mut batches = BTreeMap::new();
+        for topic in &mut response.topics {
+            let name = self.topic_names.get(&topic.topic_id.to_string()).unwrap_or(&topic.name);
+            for partition in &mut topic.partitions {
+                let Some(records) = &mut partition.records else { continue };
+                let whole = records::split(std::mem::replace(records, Records::EMPTY).into_bytes());
+                let readable = self.readable_all(&whole);
+                if !readable.is_empty() {
+                    batches.insert(format!("{name}-{}", partition.index), readable);
+                }
+            }
+        }
+        let mut fact = Fact::of(&response, &|field, value| self.value(field, value));
+        fact.insert("batches", self.fact(&batches));
+        fact
+    }
+
+    pub fn readable_all(&self, batches: &[Batch]) -> Vec<ReadableBatch> {
+        batches.iter().map(|batch| self.readable(batch)).collect()
+    }
+
+    fn readable(&self, batch: &Batch) -> ReadableBatch {
+        let codec = batch.header.codec();
+        let body_len = if codec == Some(Codec::None) { batch.header.body_len } else { 0 };
+        ReadableBatch {
+            header: BatchHeader { crc: 0, body_len, ..batch.header },
+            codec,
+            body_is_as_sent: self.sent_bodies.contains(&batch.body),
+            records: records::try_records_of(batch),
+        }
+    }
+
+    fn value(&self, field: &str, value: &str) -> String {
+        let number = value.parse::<i64>().ok();
+        let positive = number.is_some_and(|number| number > 0);
+        let normal = match field {
+            "error_message" | "message" | "documentation" => "prose",
+            "topic_id" if value == Uuid::ZERO.to_string() => "no-id",
+            "topic_id" => self.topic_names.get(value).map_or("other-id", String::as_str),
+            "cluster_id" if value.trim_matches('"').parse::<Uuid>().is_ok() => "an-id",
+            "log_dir" if value.starts_with("\"/") => "absolute-path",
+            "port" if number == Some(self.port.into()) => "its-port",
+            "session_id" | "total_bytes" | "usable_bytes" if positive => "positive",
+            "finalized_features_epoch" if number >= Some(0) => "known",
+            "leader_epoch" if positive && number == self.current_epoch.map(i64::from) => "current",
+            _ if number.is_some_and(|time| (self.started_ms..=now_ms()).contains(&time)) => "now",
+            _ if value.len() > SHOWN_BYTES => return format!("{value:.20}... ({})", value.len()),
+            _ => value,
+        };
+        normal.into()
+    }
+}
