@@ -1,0 +1,213 @@
+//! The requests around a load: versions, topics, leaders, offsets and producer ids.
+
+use std::collections::BTreeMap;
+use std::net::TcpStream;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use spliceway_protocol::client::Client;
+use spliceway_protocol::messages::*;
+use spliceway_protocol::{ErrorCode, Offset, ProducerId, Request, Uuid};
+
+use crate::interrupt::wait_for;
+
+/// Long enough for a broker to create or recover many thousands of partitions.
+pub const PATIENCE: Duration = Duration::from_secs(300);
+
+/// How long a topic that is said not to exist may take to appear.
+const PROPAGATION: Duration = Duration::from_secs(10);
+
+/// A blocking connection that speaks the newest versions that both ends know.
+pub struct Session {
+    client: Client<TcpStream>,
+    offered: ApiVersionsResponse,
+}
+
+impl Session {
+    pub fn open(address: &str) -> Result<Self> {
+        let stream =
+            TcpStream::connect(address).with_context(|| format!("cannot connect to {address}"))?;
+        stream.set_nodelay(true)?;
+        stream.set_read_timeout(Some(PATIENCE))?;
+        let mut client = Client::new(stream);
+        let offered = client
+            .call(0, &ApiVersionsRequest::default())
+            .with_context(|| format!("{address} did not answer ApiVersions"))?;
+        Ok(Self { client, offered })
+    }
+
+    pub fn version<R: Request>(&self) -> Result<i16> {
+        let ours = R::KEY.versions();
+        let theirs = self.offered.api_keys.iter().find(|api| api.api_key == R::KEY as i16);
+        let shared = theirs.and_then(|theirs| {
+            let newest = theirs.max_version.min(*ours.end());
+            (newest >= theirs.min_version.max(*ours.start())).then_some(newest)
+        });
+        shared.with_context(|| format!("the broker offers no {:?} version in {ours:?}", R::KEY))
+    }
+
+    pub fn call<R: Request>(&mut self, request: &R) -> Result<R::Response> {
+        let version = self.version::<R>()?;
+        self.client.call(version, request).with_context(|| format!("{:?} failed", R::KEY))
+    }
+
+    pub fn into_stream(mut self) -> Result<TcpStream> {
+        Ok(self.client.stream().try_clone()?)
+    }
+
+    pub fn new_producer_id(&mut self) -> Result<ProducerId> {
+        wait_for("a producer id", PATIENCE, || {
+            let response = self.call(&InitProducerIdRequest::default())?;
+            Ok(is_ready(response.error_code)?.then_some(ProducerId(response.producer_id)))
+        })
+    }
+
+    /// Creates a topic with the broker's default replication. False if it exists already.
+    pub fn create_topic(
+        &mut self,
+        name: &str,
+        partitions: usize,
+        configs: &[(&str, &str)],
+    ) -> Result<bool> {
+        let configs = configs
+            .iter()
+            .map(|&(name, value)| CreatableConfig { name: name.into(), value: Some(value.into()) });
+        let topic = CreatableTopic {
+            name: name.into(),
+            num_partitions: partitions as i32,
+            configs: configs.collect(),
+            ..Default::default()
+        };
+        let timeout_ms = PATIENCE.as_millis() as i32;
+        let request = CreateTopicsRequest { topics: vec![topic], timeout_ms, validate_only: false };
+        let created = sole(self.call(&request)?.topics)?;
+        match created.error_code {
+            ErrorCode::NONE => Ok(true),
+            ErrorCode::TOPIC_ALREADY_EXISTS => Ok(false),
+            code => {
+                bail!("cannot create {name}: {code} {}", created.error_message.unwrap_or_default())
+            }
+        }
+    }
+
+    /// Waits until every partition of the topic has a leader that serves it.
+    pub fn topic(&mut self, name: &str) -> Result<Topic> {
+        wait_for(&format!("topic {name} to exist"), PROPAGATION, || {
+            let code = sole(self.metadata(name)?.topics)?.error_code;
+            Ok((code != ErrorCode::UNKNOWN_TOPIC_OR_PARTITION).then_some(()))
+        })?;
+        let topic = wait_for(&format!("the leaders of {name}"), PATIENCE, || {
+            Topic::from_metadata(name, self.metadata(name)?)
+        })?;
+        topic.offsets(Edge::End)?;
+        Ok(topic)
+    }
+
+    fn metadata(&mut self, name: &str) -> Result<MetadataResponse> {
+        let topic = MetadataRequestTopic { name: Some(name.into()), ..Default::default() };
+        self.call(&MetadataRequest {
+            topics: Some(vec![topic]),
+            allow_auto_topic_creation: false,
+            ..Default::default()
+        })
+    }
+}
+
+/// False for an error that passes by itself while a broker starts or a topic is created.
+fn is_ready(code: ErrorCode) -> Result<bool> {
+    match code {
+        ErrorCode::NONE => Ok(true),
+        ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+        | ErrorCode::LEADER_NOT_AVAILABLE
+        | ErrorCode::NOT_LEADER_OR_FOLLOWER
+        | ErrorCode::OFFSET_NOT_AVAILABLE
+        | ErrorCode::COORDINATOR_LOAD_IN_PROGRESS
+        | ErrorCode::COORDINATOR_NOT_AVAILABLE => Ok(false),
+        _ => bail!("the broker answered {code}"),
+    }
+}
+
+pub fn sole<T>(mut items: Vec<T>) -> Result<T> {
+    ensure!(items.len() == 1, "expected one entry, and got {}", items.len());
+    Ok(items.remove(0))
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Edge {
+    Start,
+    End,
+}
+
+#[derive(Debug, Clone)]
+pub struct Topic {
+    pub name: String,
+    pub id: Uuid,
+    /// The partitions that each broker leads, by its address.
+    pub leaders: BTreeMap<String, Vec<i32>>,
+}
+
+impl Topic {
+    fn from_metadata(name: &str, metadata: MetadataResponse) -> Result<Option<Self>> {
+        let topic = sole(metadata.topics)?;
+        if !is_ready(topic.error_code)? || topic.partitions.is_empty() {
+            return Ok(None);
+        }
+        let mut leaders = BTreeMap::<_, Vec<_>>::new();
+        for partition in &topic.partitions {
+            let leader = metadata.brokers.iter().find(|node| node.node_id == partition.leader_id);
+            let Some(MetadataBroker { host, port, .. }) = leader else {
+                return Ok(None);
+            };
+            leaders.entry(format!("{host}:{port}")).or_default().push(partition.index);
+        }
+        leaders.values_mut().for_each(|partitions| partitions.sort_unstable());
+        Ok(Some(Self { name: name.into(), id: topic.topic_id, leaders }))
+    }
+
+    pub fn offsets(&self, edge: Edge) -> Result<BTreeMap<i32, Offset>> {
+        let mut offsets = BTreeMap::new();
+        for (address, partitions) in &self.leaders {
+            let request = self.list_offsets(partitions, edge);
+            let mut session = Session::open(address)?;
+            let listed = wait_for(&format!("the offsets of {}", self.name), PATIENCE, || {
+                let listed = sole(session.call(&request)?.topics)?.partitions;
+                let fault = listed.iter().map(|it| it.error_code).find(|code| code.is_error());
+                Ok(is_ready(fault.unwrap_or_default())?.then_some(listed))
+            })?;
+            ensure!(listed.len() == partitions.len(), "ListOffsets left out some partitions");
+            offsets.extend(listed.iter().map(|it| (it.index, Offset(it.offset))));
+        }
+        Ok(offsets)
+    }
+
+    fn list_offsets(&self, partitions: &[i32], edge: Edge) -> ListOffsetsRequest {
+        let timestamp = match edge {
+            Edge::Start => ListOffsetsPartition::EARLIEST,
+            Edge::End => ListOffsetsPartition::LATEST,
+        };
+        let partitions = partitions.iter().map(|&index| ListOffsetsPartition {
+            index,
+            timestamp,
+            ..Default::default()
+        });
+        let topic = ListOffsetsTopic { name: self.name.clone(), partitions: partitions.collect() };
+        ListOffsetsRequest { topics: vec![topic], timeout_ms: 30_000, ..Default::default() }
+    }
+
+    /// A sessionless Fetch that waits for at least one byte.
+    pub fn fetch(
+        &self,
+        positions: impl Iterator<Item = (i32, Offset)>,
+        max_bytes: i32,
+    ) -> FetchRequest {
+        let partitions = positions.map(|(index, offset)| FetchPartition {
+            index,
+            fetch_offset: offset.0,
+            partition_max_bytes: max_bytes,
+            ..Default::default()
+        });
+        let (name, topic_id) = (self.name.clone(), self.id);
+        let topics = vec![FetchTopic { name, topic_id, partitions: partitions.collect() }];
+        FetchRequest { max_wait_ms: 500, min_bytes: 1, max_bytes, topics, ..Default::default() }
+    }
+}

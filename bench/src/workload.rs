@@ -1,0 +1,72 @@
+//! The named loads, shared by `produce` and `compare`.
+
+use clap::ValueEnum;
+use spliceway_protocol::batch::Codec;
+
+use crate::load::{Payload, ProducerShape};
+use crate::units::KIB;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Workload {
+    ProduceSmall,
+    ProduceKeyed,
+    ProduceBulk,
+    FetchBacklog,
+    Latency,
+    Start,
+    Memory,
+    Durable,
+    Drain,
+    ProduceCompressed,
+    Partitions,
+}
+
+impl Workload {
+    pub fn name(self) -> String {
+        self.to_possible_value().expect("no workload is skipped").get_name().into()
+    }
+
+    pub fn partitions(self) -> usize {
+        match self {
+            Self::Start => 1,
+            Self::ProduceBulk | Self::FetchBacklog | Self::Latency | Self::Drain => 4,
+            Self::ProduceSmall | Self::Durable | Self::ProduceCompressed => 16,
+            Self::ProduceKeyed | Self::Memory => 288,
+            Self::Partitions => 10_000,
+        }
+    }
+
+    pub fn producers(self) -> ProducerShape {
+        let shape = |connections, record_bytes, batch_bytes| ProducerShape {
+            connections,
+            payload: Payload { record_bytes, batch_bytes, ..Payload::default() },
+            ..ProducerShape::default()
+        };
+        match self {
+            Self::ProduceSmall | Self::Durable => shape(64, 100, 0),
+            Self::ProduceKeyed | Self::Memory => {
+                let mut shape = ProducerShape { batches_per_request: 20, ..shape(100, KIB, 0) };
+                shape.payload.key_bytes = 16;
+                shape
+            }
+            Self::ProduceBulk => shape(4, KIB, 512 * KIB),
+            Self::FetchBacklog | Self::Drain => shape(4, KIB, 16 * KIB),
+            Self::Latency => shape(8, KIB, 0),
+            Self::Start => shape(1, KIB, 0),
+            Self::ProduceCompressed => {
+                let mut shape = shape(16, KIB, 64 * KIB);
+                shape.payload.codec = Codec::Lz4;
+                shape
+            }
+            Self::Partitions => ProducerShape { batches_per_request: 100, ..shape(1, KIB, 0) },
+        }
+    }
+
+    pub fn topic_configs(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::Durable => &[("flush.messages", "1")],
+            Self::Drain => &[("segment.bytes", "4194304"), ("retention.bytes", "8388608")],
+            _ => &[],
+        }
+    }
+}
