@@ -1,9 +1,17 @@
 //! The `spliceway` binary: a Kafka-compatible broker with one thread per core.
 
+mod api;
+mod catalog;
 mod cli;
+mod connection;
 mod controller;
+mod engine;
+mod node;
+mod partition;
 mod server;
 mod settings;
+mod shard;
+mod volume;
 
 use std::panic;
 use std::process::{self, ExitCode};

@@ -34,6 +34,8 @@ pub enum StorageError {
 pub enum Damage {
     #[error("the file ends inside a batch")]
     Torn,
+    #[error("the file ends inside an entry")]
+    TornEntry,
     #[error(transparent)]
     Header(#[from] HeaderError),
     #[error("the data does not match its CRC")]
@@ -67,6 +69,11 @@ impl StorageError {
     pub fn is_shortage(&self) -> bool {
         let lacking = matches!(self.errno(), Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM));
         (lacking || self.is_disk_full()) && !matches!(self, Self::Io { action: "sync", .. })
+    }
+
+    /// True if the fault is the device's or the file system's, so that other files share it.
+    pub fn is_device_failure(&self) -> bool {
+        matches!(self.errno(), Some(Errno::IO | Errno::ROFS | Errno::NXIO | Errno::NODEV | Errno::UCLEAN))
     }
 
     pub(crate) fn is_not_found(&self) -> bool {

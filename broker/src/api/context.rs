@@ -1,0 +1,109 @@
+//! What a handler can see: its request's version, its connection, and its shard.
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use spliceway_protocol::Uuid;
+use spliceway_replication::Image;
+
+use super::fetch::Sessions;
+use crate::connection::Peer;
+use crate::node::Node;
+use crate::shard::Shard;
+
+pub struct Context {
+    pub version: i16,
+    pub shard: Rc<Shard>,
+    pub peer: Rc<Peer>,
+    pub(super) fetch_sessions: RefCell<Sessions>,
+}
+
+pub struct LogDirReport {
+    pub path: PathBuf,
+    pub online: bool,
+    pub total_bytes: u64,
+    pub usable_bytes: u64,
+    pub partitions: Vec<PartitionReport>,
+}
+
+pub struct PartitionReport {
+    pub topic: String,
+    pub index: i32,
+    pub size_bytes: u64,
+}
+
+impl Context {
+    pub fn new(shard: Rc<Shard>, peer: Rc<Peer>) -> Self {
+        Self { version: 0, shard, peer, fetch_sessions: RefCell::default() }
+    }
+
+    pub fn node(&self) -> &Node {
+        &self.shard.node
+    }
+
+    /// The metadata that this shard has applied.
+    pub fn image(&self) -> Arc<Image> {
+        self.shard.catalog().image.clone()
+    }
+
+    /// The host and port at which this client can reach the broker again. Without `--advertise`,
+    /// that is the address which it has just reached, and so never a wildcard.
+    pub fn advertised(&self) -> (String, i32) {
+        match &self.node().settings.advertise {
+            Some(address) => (address.host.clone(), address.port.into()),
+            None => {
+                (self.peer.local.ip().to_canonical().to_string(), self.peer.local.port().into())
+            }
+        }
+    }
+
+    pub fn is_offline(&self, topic: Uuid, index: i32) -> bool {
+        let catalog = self.shard.catalog();
+        catalog
+            .by_id(topic)
+            .ok()
+            .and_then(|topic| topic.home(index))
+            .is_some_and(|home| home.is_offline())
+    }
+
+    pub async fn log_dirs(&self) -> Vec<LogDirReport> {
+        let mut reports = Vec::new();
+        for volume in &self.node().volumes {
+            let space = match volume.dir() {
+                Some(dir) => volume
+                    .lookups
+                    .run(move || dir.space())
+                    .await
+                    .inspect_err(|error| volume.judge(error))
+                    .ok(),
+                None => None,
+            };
+            reports.push(LogDirReport {
+                path: volume.path.clone(),
+                online: !volume.has_failed(),
+                total_bytes: space.map_or(0, |space| space.total_bytes),
+                usable_bytes: space.map_or(0, |space| space.usable_bytes),
+                partitions: Vec::new(),
+            });
+        }
+        for mailbox in &self.node().mailboxes {
+            for (volume, partition) in mailbox.call(async |shard| partition_reports(&shard)).await {
+                reports[volume].partitions.push(partition);
+            }
+        }
+        reports
+    }
+}
+
+fn partition_reports(shard: &Shard) -> Vec<(usize, PartitionReport)> {
+    let reports = shard.partitions().into_iter().filter_map(|partition| {
+        let (name, size_bytes) = (partition.name.clone(), partition.log().ok()?.size());
+        Some((
+            partition.home.volume.index,
+            PartitionReport { topic: name.topic, index: name.index, size_bytes },
+        ))
+    });
+    reports.collect()
+}

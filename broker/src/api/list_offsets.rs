@@ -1,0 +1,89 @@
+//! ListOffsets: the offset at an end of the log, or at a time.
+
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use spliceway_protocol::batch::NO_TIMESTAMP;
+use spliceway_protocol::messages::{
+    ListOffsetsPartition as Query, ListOffsetsRequest, ListOffsetsResponse, ListedPartition,
+    ListedTopic,
+};
+use spliceway_protocol::{ErrorCode, LeaderEpoch};
+use spliceway_storage::{Log, TimestampedOffset};
+
+use super::Context;
+use crate::partition::Partition;
+
+pub(super) async fn handle(cx: &Context, request: ListOffsetsRequest) -> ListOffsetsResponse {
+    let queries = || {
+        request
+            .topics
+            .iter()
+            .flat_map(|topic| topic.partitions.iter().map(move |query| (&topic.name, query)))
+    };
+    let mut times_asked = HashMap::<_, u32>::default();
+    queries().for_each(|(topic, query)| *times_asked.entry((topic, query.index)).or_default() += 1);
+
+    let catalog = cx.shard.catalog().clone();
+    let questions = queries().map(|(topic, query)| {
+        if times_asked[&(topic, query.index)] > 1 {
+            return Err(ErrorCode::INVALID_REQUEST);
+        }
+        check_version(query.timestamp, cx.version)?;
+        Ok((catalog.route(topic, query.index)?, query.clone()))
+    });
+    let mut answers = cx.shard.ask_owners(questions, look_up).await.into_iter();
+
+    let topics = request.topics.iter().map(|topic| ListedTopic {
+        name: topic.name.clone(),
+        partitions: topic
+            .partitions
+            .iter()
+            .zip(&mut answers)
+            .map(|(query, answer)| listed(query.index, answer))
+            .collect(),
+    });
+    ListOffsetsResponse { topics: topics.collect(), ..Default::default() }
+}
+
+fn check_version(timestamp: i64, version: i16) -> Result<(), ErrorCode> {
+    let first_version = match timestamp {
+        Query::EARLIEST.. => 0,
+        Query::MAX_TIMESTAMP => 7,
+        Query::EARLIEST_LOCAL => 8,
+        Query::LATEST_TIERED => 9,
+        Query::EARLIEST_PENDING_UPLOAD => 11,
+        _ => i16::MAX,
+    };
+    if version < first_version { Err(ErrorCode::UNSUPPORTED_VERSION) } else { Ok(()) }
+}
+
+async fn look_up(
+    partition: Rc<Partition>,
+    query: Query,
+) -> Result<Option<TimestampedOffset>, ErrorCode> {
+    partition.check_epoch(query.current_leader_epoch)?;
+    let start = partition.log()?.start();
+    let (offset, leader_epoch) = match query.timestamp {
+        Query::LATEST => (partition.high_watermark().offset, Some(partition.leader_epoch())),
+        Query::EARLIEST | Query::EARLIEST_LOCAL => (start, partition.log()?.epoch_at(start)),
+        Query::LATEST_TIERED | Query::EARLIEST_PENDING_UPLOAD => return Ok(None),
+        Query::MAX_TIMESTAMP => return partition.find(Log::find_newest).await,
+        timestamp => return partition.find(|log| log.find_timestamp(timestamp)).await,
+    };
+    Ok(Some(TimestampedOffset { timestamp: NO_TIMESTAMP, offset, leader_epoch }))
+}
+
+fn listed(index: i32, answer: Result<Option<TimestampedOffset>, ErrorCode>) -> ListedPartition {
+    let none = ListedPartition { index, ..Default::default() };
+    match answer {
+        Ok(Some(TimestampedOffset { timestamp, offset, leader_epoch })) => ListedPartition {
+            timestamp,
+            offset: offset.0,
+            leader_epoch: LeaderEpoch::to_wire(leader_epoch),
+            ..none
+        },
+        Ok(None) => none,
+        Err(error_code) => ListedPartition { error_code, ..none },
+    }
+}

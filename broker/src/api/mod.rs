@@ -1,0 +1,125 @@
+//! One handler for each API, and the one list from which both dispatch and ApiVersions come.
+
+mod alter_configs;
+mod api_versions;
+mod context;
+mod create_partitions;
+mod create_topics;
+mod delete_records;
+mod delete_topics;
+mod describe_cluster;
+mod describe_configs;
+mod describe_log_dirs;
+mod describe_topic_partitions;
+mod fetch;
+mod find_coordinator;
+mod incremental_alter_configs;
+mod init_producer_id;
+mod list_config_resources;
+mod list_offsets;
+mod metadata;
+mod offset_for_leader_epoch;
+mod operations;
+mod produce;
+
+use std::pin::Pin;
+
+use bytes::Bytes;
+use spliceway_protocol::frame::{RequestHeader, decode_request};
+use spliceway_protocol::wire::Wire;
+use spliceway_protocol::{ApiKey, Request};
+
+pub use context::Context;
+pub use produce::PendingProduce;
+
+use crate::connection::{Closed, Output};
+
+type Handling<'a> = Pin<Box<dyn Future<Output = ()> + 'a>>;
+
+/// A decoded request, which no longer needs its frame.
+pub type Handler = Box<dyn for<'a> FnOnce(&'a mut Context, &'a mut Output) -> Handling<'a>>;
+
+macro_rules! serve {
+    ($($api:ident => $module:ident,)*) => {
+        const SERVED: &[ApiKey] = &[ApiKey::Produce, $(ApiKey::$api,)*];
+
+        /// Decodes any request but Produce, which [`start_produce`] starts instead.
+        pub fn decode(header: RequestHeader, frame: &Bytes) -> Result<Handler, Closed> {
+            match header.api {
+                ApiKey::ApiVersions if check_version(header).is_err() => {
+                    // KIP-511: the client can read version 0, and learns from it what to ask for.
+                    let header = RequestHeader { version: 0, ..header };
+                    Ok(handler(header, async |_| api_versions::unsupported_version()))
+                }
+                $(ApiKey::$api => {
+                    let request = request(header, frame)?;
+                    Ok(handler(header, async |cx| $module::handle(cx, request).await))
+                })*
+                ApiKey::Produce => unreachable!("Produce requests are pipelined"),
+            }
+        }
+    };
+}
+
+serve! {
+    Fetch => fetch,
+    ListOffsets => list_offsets,
+    Metadata => metadata,
+    FindCoordinator => find_coordinator,
+    ApiVersions => api_versions,
+    CreateTopics => create_topics,
+    DeleteTopics => delete_topics,
+    DeleteRecords => delete_records,
+    InitProducerId => init_producer_id,
+    OffsetForLeaderEpoch => offset_for_leader_epoch,
+    DescribeConfigs => describe_configs,
+    AlterConfigs => alter_configs,
+    DescribeLogDirs => describe_log_dirs,
+    CreatePartitions => create_partitions,
+    IncrementalAlterConfigs => incremental_alter_configs,
+    DescribeCluster => describe_cluster,
+    ListConfigResources => list_config_resources,
+    DescribeTopicPartitions => describe_topic_partitions,
+}
+
+pub fn start_produce(
+    cx: &Context,
+    header: RequestHeader,
+    frame: &Bytes,
+) -> Result<PendingProduce, Closed> {
+    Ok(produce::start(&cx.shard, header, request(header, frame)?))
+}
+
+fn check_version(RequestHeader { api, version, .. }: RequestHeader) -> Result<(), Closed> {
+    if api.versions().contains(&version) {
+        Ok(())
+    } else {
+        Err(Closed::Unsupported { api, version })
+    }
+}
+
+fn request<R: Request>(header: RequestHeader, frame: &Bytes) -> Result<R, Closed> {
+    check_version(header)?;
+    Ok(decode_request(frame)?)
+}
+
+fn handler<R: Reply>(
+    header: RequestHeader,
+    handle: impl AsyncFnOnce(&Context) -> R + 'static,
+) -> Handler {
+    Box::new(move |cx, output| {
+        cx.version = header.version;
+        Box::pin(async move { handle(cx).await.write(header, output) })
+    })
+}
+
+/// What a handler returns: a response, or one with records to send from files.
+trait Reply {
+    fn write(self, to: RequestHeader, output: &mut Output);
+}
+
+impl<R: Wire> Reply for R {
+    fn write(self, to: RequestHeader, output: &mut Output) {
+        output.push(to, &self);
+    }
+}

@@ -1,0 +1,55 @@
+//! OffsetForLeaderEpoch: where an epoch ends, by which a reader detects truncation (KIP-320).
+
+use std::rc::Rc;
+
+use spliceway_protocol::messages::{
+    EpochEndOffset, EpochPartition, EpochTopicResult, OffsetForLeaderEpochRequest,
+    OffsetForLeaderEpochResponse,
+};
+use spliceway_protocol::{ErrorCode, LeaderEpoch, Offset};
+
+use super::Context;
+use crate::partition::Partition;
+
+pub(super) async fn handle(
+    cx: &Context,
+    request: OffsetForLeaderEpochRequest,
+) -> OffsetForLeaderEpochResponse {
+    let catalog = &cx.shard.catalog().clone();
+    let questions = request.topics.iter().flat_map(|topic| {
+        topic
+            .partitions
+            .iter()
+            .map(move |query| Ok((catalog.route(&topic.name, query.index)?, query.clone())))
+    });
+    let mut answers = cx.shard.ask_owners(questions, end_of_epoch).await.into_iter();
+
+    let topics = request.topics.iter().map(|topic| EpochTopicResult {
+        name: topic.name.clone(),
+        partitions: topic
+            .partitions
+            .iter()
+            .zip(&mut answers)
+            .map(|(query, answer)| result(query.index, answer))
+            .collect(),
+    });
+    OffsetForLeaderEpochResponse { topics: topics.collect(), ..Default::default() }
+}
+
+type Answer = Result<Option<(LeaderEpoch, Offset)>, ErrorCode>;
+
+async fn end_of_epoch(partition: Rc<Partition>, query: EpochPartition) -> Answer {
+    partition.check_epoch(query.current_leader_epoch)?;
+    let log = partition.log()?;
+    Ok(LeaderEpoch::from_wire(query.leader_epoch).and_then(|epoch| log.end_of_epoch(epoch)))
+}
+
+fn result(index: i32, answer: Answer) -> EpochEndOffset {
+    let (epoch, end) = answer.ok().flatten().unzip();
+    EpochEndOffset {
+        index,
+        error_code: answer.err().unwrap_or_default(),
+        leader_epoch: LeaderEpoch::to_wire(epoch),
+        end_offset: Offset::to_wire(end),
+    }
+}

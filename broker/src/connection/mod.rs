@@ -1,0 +1,211 @@
+//! One client connection: read frames, start their requests, and answer in order.
+//!
+//! Consecutive Produce requests overlap. Any other request waits for those before it, and is
+//! answered before the next one starts. Nothing is read while an answer cannot be sent, which is
+//! the back-pressure on a client that stops reading.
+
+mod inbox;
+mod memory;
+mod output;
+mod registry;
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::io;
+use std::net::TcpStream;
+use std::rc::Rc;
+use std::task::Poll;
+
+use bytes::Bytes;
+use spliceway_protocol::frame::RequestHeader;
+use spliceway_protocol::wire::DecodeError;
+use spliceway_protocol::{ApiKey, ErrorCode};
+use tokio::sync::Notify;
+
+use inbox::{Inbox, Received};
+pub use memory::RequestMemory;
+pub use output::Output;
+use registry::Unfinished;
+pub use registry::{Connections, Peer};
+
+use crate::api::{self, Context, PendingProduce};
+use crate::engine::Socket;
+use crate::shard::Shard;
+
+/// Produce requests of one connection that may be in flight.
+const MAX_PIPELINE: usize = 1024;
+
+/// Reads that a connection may make before the shard looks at its other sockets.
+const MAX_READS_PER_TURN: usize = 4;
+
+/// Why the broker closes a connection.
+#[derive(Debug, thiserror::Error)]
+pub enum Closed {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(
+        "its request claims {claimed} bytes, and socket.request.max.bytes is {limit} (is the client using TLS?)"
+    )]
+    FrameTooLarge { claimed: usize, limit: usize },
+    #[error("its request is malformed: {0}")]
+    Malformed(#[from] DecodeError),
+    #[error("{api:?} version {version} is not supported")]
+    Unsupported { api: ApiKey, version: i16 },
+    #[error("its write with acks=0 failed with {0}, and there is no other way to tell it")]
+    UnacknowledgedFailure(ErrorCode),
+}
+
+struct Connection {
+    cx: Context,
+    inbox: Inbox,
+    output: Output,
+    produces: VecDeque<PendingProduce>,
+    /// Reads that may still be made without asking whether the socket is readable.
+    reads_left: usize,
+}
+
+/// Serves a client until either side closes the connection.
+pub async fn serve(shard: Rc<Shard>, stream: TcpStream) -> io::Result<()> {
+    let peer = Rc::new(Peer {
+        remote: stream.peer_addr()?,
+        local: stream.local_addr()?,
+        socket: Rc::new(Socket::new(stream)?),
+        unfinished: Cell::new(None),
+        interrupt: Notify::new(),
+    });
+    let key = shard.connections.add(&shard, peer.clone());
+    let mut connection = Connection {
+        cx: Context::new(shard.clone(), peer.clone()),
+        inbox: Inbox::new(
+            peer.clone(),
+            shard.memory.clone(),
+            shard.node.settings.socket_request_max_bytes,
+        ),
+        output: Output::default(),
+        produces: VecDeque::new(),
+        reads_left: 0,
+    };
+    let result = connection.run().await;
+    if !matches!(result, Err(Closed::Io(_))) {
+        // What came before the end, or before the bad request, still gets its answer.
+        let _closing = connection.finish_produces().await;
+    }
+    match result {
+        Ok(()) => {}
+        Err(Closed::Io(error)) if is_hang_up(&error) => {}
+        Err(cause) => tracing::info!("closing {}: {cause}", peer.remote),
+    }
+    connection.produces.into_iter().for_each(|produce| shard.produces.abandon(produce.id));
+    shard.connections.remove(key);
+    Ok(())
+}
+
+fn is_hang_up(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset)
+}
+
+impl Connection {
+    async fn run(&mut self) -> Result<(), Closed> {
+        while !self.cx.shard.is_stopping() {
+            while self.produces.len() < MAX_PIPELINE
+                && !self.cx.shard.is_stopping()
+                && let Some(frame) = self.inbox.next_frame()
+            {
+                self.start(frame).await?;
+            }
+            self.answer_produces().await?;
+            if self.inbox.has_frame() || self.produces.len() >= MAX_PIPELINE {
+                self.inbox.pause();
+                self.first_produce_done().await;
+                continue;
+            }
+            self.inbox.check_length()?;
+            if self.wait_to_read().await? {
+                match self.inbox.receive()? {
+                    Received::End => break,
+                    Received::Everything => self.reads_left = 0,
+                    Received::Part => self.reads_left -= 1,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn start(&mut self, frame: Bytes) -> Result<(), Closed> {
+        let header = RequestHeader::peek(&frame)?;
+        if header.api == ApiKey::Produce {
+            self.produces.push_back(api::start_produce(&self.cx, header, &frame)?);
+            return Ok(());
+        }
+        let handler = api::decode(header, &frame)?;
+        drop(frame);
+        self.inbox.pause();
+        self.finish_produces().await?;
+        handler(&mut self.cx, &mut self.output).await;
+        self.cx.peer.socket.note_progress();
+        self.send().await
+    }
+
+    /// True if the socket can be read, and false if something else needs attention.
+    async fn wait_to_read(&mut self) -> io::Result<bool> {
+        let (peer, first) = (&self.cx.peer, self.produces.front());
+        self.inbox.resume();
+        let readable = async {
+            if self.reads_left == 0 {
+                peer.socket.readable().await?;
+                self.reads_left = MAX_READS_PER_TURN;
+            }
+            self.inbox.make_room().await;
+            Ok(true)
+        };
+        let produces = &self.cx.shard.produces;
+        tokio::select! {
+            biased;
+            () = poll_fn(|cx| first.map_or(Poll::Pending, |first| produces.poll_complete(first.id, cx))) => Ok(false),
+            readable = readable => readable,
+            () = peer.interrupt.notified(), if first.is_none() => Ok(false),
+        }
+    }
+
+    async fn first_produce_done(&self) {
+        if let Some(first) = self.produces.front() {
+            poll_fn(|cx| self.cx.shard.produces.poll_complete(first.id, cx)).await;
+        }
+    }
+
+    /// Answers, in one send, the Produce requests at the front that are complete.
+    async fn answer_produces(&mut self) -> Result<(), Closed> {
+        while let Some(response) =
+            self.produces.front().and_then(|first| self.cx.shard.produces.try_finish(first.id))
+        {
+            let produce = self.produces.pop_front().expect("there is a first");
+            produce.answer(response, &mut self.output)?;
+        }
+        self.send().await
+    }
+
+    async fn finish_produces(&mut self) -> Result<(), Closed> {
+        while !self.produces.is_empty() {
+            self.first_produce_done().await;
+            self.answer_produces().await?;
+        }
+        self.send().await
+    }
+
+    async fn send(&mut self) -> Result<(), Closed> {
+        if self.output.is_empty() {
+            return Ok(());
+        }
+        let mut sending = std::pin::pin!(self.output.send(&self.cx.shard, &self.cx.peer.socket));
+        let inbox = &mut self.inbox;
+        let sent = poll_fn(|cx| {
+            let poll = sending.as_mut().poll(cx);
+            if poll.is_pending() {
+                inbox.pause();
+            }
+            poll
+        });
+        Ok(sent.await?)
+    }
+}

@@ -1,0 +1,128 @@
+//! Sending responses, and the regions of files that go inside them.
+
+use std::io;
+use std::rc::Rc;
+
+use spliceway_protocol::frame::{self, RequestHeader};
+use spliceway_protocol::wire::Wire;
+use spliceway_storage::Region;
+use spliceway_storage::disk::Patience;
+
+use crate::engine::Socket;
+use crate::shard::Shard;
+
+/// Copied regions are sent whenever this much has gathered, so it is all that a stalled reader holds.
+const GATHER_BYTES: usize = 128 << 10;
+
+/// A connection keeps this much buffer between responses.
+const RETAINED_BYTES: usize = 4 << 10;
+
+/// Encoded responses that have not been sent.
+#[derive(Default)]
+pub struct Output {
+    buffer: Vec<u8>,
+    /// Each goes before an index of the buffer.
+    regions: Vec<(usize, Region)>,
+}
+
+impl Output {
+    pub fn push(&mut self, to: RequestHeader, response: &impl Wire) {
+        self.push_with_regions(to, response, Vec::new());
+    }
+
+    /// `regions` are the response's external records, in order.
+    pub fn push_with_regions(
+        &mut self,
+        to: RequestHeader,
+        response: &impl Wire,
+        regions: Vec<Region>,
+    ) {
+        let gaps = frame::encode_response(&mut self.buffer, to, response);
+        assert!(
+            gaps.iter().map(|gap| gap.len).eq(regions.iter().map(|region| region.len)),
+            "regions fill the gaps"
+        );
+        self.regions.extend(gaps.into_iter().map(|gap| gap.at).zip(regions));
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.buffer.is_empty()
+    }
+
+    /// After an error the stream may end inside a frame, and the connection must be closed.
+    pub(super) async fn send(&mut self, shard: &Shard, socket: &Rc<Socket>) -> io::Result<()> {
+        if self.regions.is_empty() {
+            socket.send_all(&self.buffer, false).await?;
+        } else {
+            let mut sender = Sender { shard, socket, gathered: Vec::new() };
+            Box::pin(sender.send(&self.buffer, std::mem::take(&mut self.regions))).await?;
+        }
+        self.buffer.clear();
+        self.buffer.shrink_to(RETAINED_BYTES);
+        Ok(())
+    }
+}
+
+struct Sender<'a> {
+    shard: &'a Shard,
+    socket: &'a Rc<Socket>,
+    gathered: Vec<u8>,
+}
+
+impl Sender<'_> {
+    async fn send(&mut self, encoded: &[u8], regions: Vec<(usize, Region)>) -> io::Result<()> {
+        let threshold = self.shard.node.settings.io_splice_threshold_bytes;
+        let copied: usize =
+            regions.iter().map(|(_, region)| region.len).filter(|&len| len < threshold).sum();
+        self.gathered.reserve((encoded.len() + copied).min(2 * GATHER_BYTES));
+        let mut sent = 0;
+        for (at, region) in regions {
+            self.gathered.extend_from_slice(&encoded[sent..at]);
+            sent = at;
+            match (region.len >= threshold).then(|| self.shard.pipes.lease()).flatten() {
+                Some(mut pipe) => {
+                    self.send_gathered(true).await?;
+                    let range = region.position..region.position + region.len as u64;
+                    pipe.send(&region.file, range, self.socket, at < encoded.len()).await?;
+                }
+                None => self.copy(&region).await?,
+            }
+        }
+        self.gathered.extend_from_slice(&encoded[sent..]);
+        self.send_gathered(false).await
+    }
+
+    async fn copy(&mut self, region: &Region) -> io::Result<()> {
+        let mut done = 0;
+        while done < region.len {
+            if self.gathered.len() >= GATHER_BYTES {
+                self.send_gathered(true).await?;
+            }
+            let (position, len) =
+                (region.position + done as u64, (region.len - done).min(GATHER_BYTES));
+            let start = self.gathered.len();
+            self.gathered.resize(start + len, 0);
+            done += match region.file.read_at(
+                &mut self.gathered[start..],
+                position,
+                Patience::CacheOnly,
+            ) {
+                Ok(()) => len,
+                Err(_) => {
+                    self.gathered.truncate(start);
+                    self.shard
+                        .ring
+                        .read(region.file.clone(), position, len, &mut self.gathered)
+                        .await?
+                }
+            };
+        }
+        Ok(())
+    }
+
+    async fn send_gathered(&mut self, more: bool) -> io::Result<()> {
+        self.socket.send_all(&self.gathered, more).await?;
+        self.gathered.clear();
+        Ok(())
+    }
+}

@@ -1,0 +1,113 @@
+//! A shard's connections and their deadlines. One sweep serves them all, so that a request costs
+//! no timer.
+
+use std::cell::{Cell, RefCell};
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use slab::Slab;
+use tokio::sync::Notify;
+
+use crate::engine::{self, Socket};
+use crate::shard::Shard;
+
+const MAX_SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+
+/// While frames wait for memory, those that hold it get this share of their usual time.
+const CONTENDED_DEADLINE_DIVISOR: u32 = 10;
+
+/// How long a stopping broker waits for the requests that it has started.
+const STOP_GRACE: Duration = Duration::from_secs(2);
+
+/// A frame that the client has started, and that the connection is ready to read on.
+#[derive(Clone, Copy)]
+pub(super) struct Unfinished {
+    pub(super) since: Instant,
+    pub(super) holds_memory: bool,
+}
+
+/// The part of a connection that others may look at.
+pub struct Peer {
+    pub socket: Rc<Socket>,
+    pub remote: SocketAddr,
+    pub local: SocketAddr,
+    pub(super) unfinished: Cell<Option<Unfinished>>,
+    /// Notified when the broker stops.
+    pub(super) interrupt: Notify,
+}
+
+#[derive(Default)]
+pub struct Connections {
+    peers: RefCell<Slab<Rc<Peer>>>,
+    sweeping: Cell<bool>,
+    emptied: Notify,
+}
+
+impl Connections {
+    pub(super) fn add(&self, shard: &Rc<Shard>, peer: Rc<Peer>) -> usize {
+        if !self.sweeping.replace(true) {
+            let shard = shard.clone();
+            engine::spawn(async move { shard.connections.sweep(&shard).await });
+        }
+        self.peers.borrow_mut().insert(peer)
+    }
+
+    pub(super) fn remove(&self, key: usize) {
+        let mut peers = self.peers.borrow_mut();
+        peers.remove(key);
+        if peers.is_empty() {
+            self.emptied.notify_waiters();
+        }
+    }
+
+    async fn sweep(&self, shard: &Shard) {
+        let settings = &shard.node.settings;
+        let (frame_timeout, max_idle) =
+            (settings.request_frame_timeout, settings.connections_max_idle);
+        while !self.peers.borrow().is_empty() {
+            engine::sleep(MAX_SWEEP_INTERVAL.min(frame_timeout.min(max_idle) / 4)).await;
+            let (now, contended) = (Instant::now(), shard.memory.is_contended());
+            let is_overdue = |frame: Unfinished| {
+                let divisor =
+                    if contended && frame.holds_memory { CONTENDED_DEADLINE_DIVISOR } else { 1 };
+                now.saturating_duration_since(frame.since) > frame_timeout / divisor
+            };
+            for (_, peer) in self.peers.borrow().iter() {
+                if peer.unfinished.get().is_some_and(is_overdue) {
+                    tracing::info!(
+                        "closing {}: its request did not arrive within request.frame.timeout.ms",
+                        peer.remote
+                    );
+                    peer.socket.shut_down();
+                } else if peer.socket.idle_for(now) > max_idle {
+                    peer.socket.shut_down();
+                }
+            }
+        }
+        self.sweeping.set(false);
+    }
+
+    pub async fn close_all(&self) {
+        let emptied = self.emptied.notified();
+        if self.peers.borrow().is_empty() {
+            return;
+        }
+        self.peers.borrow().iter().for_each(|(_, peer)| peer.interrupt.notify_one());
+        tokio::select! {
+            () = emptied => {}
+            () = engine::sleep(STOP_GRACE) => self.peers.borrow().iter().for_each(|(_, peer)| peer.socket.shut_down()),
+        }
+    }
+}
+
+impl Peer {
+    /// Resolves when a long wait has lost its point: the client has left, or the broker is stopping.
+    pub async fn leaving(&self) {
+        tokio::select! {
+            biased;
+            () = self.socket.closed() => {}
+            () = self.interrupt.notified() => {}
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! What a shard runs on: a glommio executor, a ring of its own, sockets and pipes.
+
+mod executor;
+mod pipes;
+mod ring;
+mod socket;
+
+use std::time::SystemTime;
+
+pub use executor::{sleep, spawn, start_thread, yield_now};
+pub use pipes::Pipes;
+pub use ring::Ring;
+pub use socket::Socket;
+
+/// The wall clock, as Kafka's timestamps count it.
+pub fn now_ms() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64)
+}

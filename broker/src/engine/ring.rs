@@ -1,0 +1,308 @@
+//! A shard's own io_uring, for the appends, syncs and splices that glommio does not expose.
+//!
+//! This is the broker's only `unsafe`. It rests on one rule: whatever an operation names, buffers
+//! and descriptors alike, is moved into the ring, and stays there until the kernel has completed
+//! the operation, even if its future is dropped.
+
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+
+use bytes::{Buf, Bytes};
+use io_uring::squeue::{Entry, Flags};
+use io_uring::types::{Fd, FsyncFlags};
+use io_uring::{IoUring, opcode};
+use slab::Slab;
+
+use super::executor::Watched;
+use super::pipes::Pipe;
+
+/// In place of a position, for a descriptor that has none.
+const NO_POSITION: i64 = -1;
+
+enum State {
+    Running(Option<Waker>),
+    Done(i32),
+    /// Nobody waits for the result.
+    Abandoned,
+}
+
+struct Operation {
+    state: State,
+    owned: Box<dyn Any>,
+}
+
+struct Inner {
+    uring: IoUring,
+    operations: Slab<Operation>,
+    in_kernel: usize,
+    driver: Option<Waker>,
+}
+
+pub struct Ring {
+    inner: RefCell<Inner>,
+    completions: Watched<RawFd>,
+}
+
+impl Ring {
+    /// Makes the ring of this thread, whose kernel workers stay on `core`. The kernel's default
+    /// number of them is so low that a few syncs would hold up every append.
+    pub fn new(depth: u32, core: usize, max_workers: u32) -> io::Result<Rc<Self>> {
+        let uring = IoUring::new(depth)?;
+        uring.submitter().register_iowq_max_workers(&mut [max_workers; 2])?;
+        // SAFETY: a CPU set is plain bits, and `CPU_SET` checks its index.
+        let cores = unsafe {
+            let mut cores = std::mem::zeroed();
+            libc::CPU_SET(core, &mut cores);
+            cores
+        };
+        uring.submitter().register_iowq_aff(&cores)?;
+
+        let completions = Watched::new(uring.as_raw_fd())?;
+        let inner = Inner { uring, operations: Slab::new(), in_kernel: 0, driver: None };
+        let ring = Rc::new(Self { inner: RefCell::new(inner), completions });
+        // The task never ends, so the ring and what it owns are never dropped.
+        let driven = ring.clone();
+        super::spawn(poll_fn(move |cx| driven.drive(cx)));
+        Ok(ring)
+    }
+
+    /// Submits all that this turn's tasks have queued in one call, and hands out completions.
+    fn drive(&self, cx: &mut Context<'_>) -> Poll<()> {
+        let mut inner = self.inner.borrow_mut();
+        loop {
+            inner.submit();
+            if inner.in_kernel == 0 || self.completions.poll_readable(cx).is_pending() {
+                inner.driver = Some(cx.waker().clone());
+                return Poll::Pending;
+            }
+        }
+    }
+
+    /// Queues entries that are adjacent, as a link needs.
+    ///
+    /// # Safety
+    ///
+    /// Each entry's box must keep alive, at a fixed address, everything that the entry names.
+    unsafe fn start<T: 'static, const N: usize>(
+        &self,
+        entries: [(Entry, Box<T>); N],
+    ) -> [Ticket<'_, T>; N] {
+        let inner = &mut *self.inner.borrow_mut();
+        if inner.uring.params().sq_entries() as usize - inner.uring.submission().len() < N {
+            inner.submit();
+        }
+        if let Some(driver) = inner.driver.take() {
+            driver.wake();
+        }
+        entries.map(|(entry, owned)| {
+            let key = inner.operations.insert(Operation { state: State::Running(None), owned });
+            // SAFETY: the caller's promise, and the box stays in the slab until the completion.
+            let pushed = unsafe { inner.uring.submission().push(&entry.user_data(key as u64)) };
+            pushed.expect("the queue has room after a submission");
+            inner.in_kernel += 1;
+            Ticket { ring: self, key: Some(key), owned: std::marker::PhantomData }
+        })
+    }
+
+    /// Writes all of `chunks`, of which there are 1,024 at most, at `position`.
+    pub async fn write_all<F: AsFd + 'static>(
+        &self,
+        file: F,
+        mut position: u64,
+        chunks: Vec<Bytes>,
+    ) -> io::Result<()> {
+        let mut owned = Box::new((file, chunks, Vec::new()));
+        while !owned.1.is_empty() {
+            let (file, chunks, vectors) = &mut *owned;
+            vectors.clear();
+            vectors.extend(
+                chunks.iter().map(|chunk| libc::iovec {
+                    iov_base: chunk.as_ptr() as _,
+                    iov_len: chunk.len(),
+                }),
+            );
+            let entry = opcode::Writev::new(fd(file), vectors.as_ptr(), vectors.len() as u32)
+                .offset(position)
+                .build();
+            // SAFETY: the box holds the file, the vectors and the chunks that they point into.
+            let [ticket] = unsafe { self.start([(entry, owned)]) };
+            let written;
+            (written, owned) = ticket.finish().await;
+            let written = nonzero(written?, io::ErrorKind::WriteZero)?;
+            position += written as u64;
+            consume(&mut owned.1, written);
+        }
+        Ok(())
+    }
+
+    /// Adds between one and `len` bytes of `file` to `buffer`.
+    pub async fn read<F: AsFd + 'static>(
+        &self,
+        file: F,
+        position: u64,
+        len: usize,
+        buffer: &mut Vec<u8>,
+    ) -> io::Result<usize> {
+        let mut owned = Box::new((file, std::mem::take(buffer)));
+        owned.1.reserve(len);
+        let room = owned.1.spare_capacity_mut().as_mut_ptr();
+        let entry =
+            opcode::Read::new(fd(&owned.0), room.cast(), len as u32).offset(position).build();
+        // SAFETY: the box holds the file and the buffer, which has room for `len` more bytes.
+        let [ticket] = unsafe { self.start([(entry, owned)]) };
+        let (read, owned) = ticket.finish().await;
+        *buffer = owned.1;
+        let read = nonzero(read?, io::ErrorKind::UnexpectedEof)?;
+        // SAFETY: the kernel has filled that many of the reserved bytes.
+        unsafe { buffer.set_len(buffer.len() + read) };
+        Ok(read)
+    }
+
+    pub async fn sync_data<F: AsFd + 'static>(&self, file: F) -> io::Result<()> {
+        let entry = opcode::Fsync::new(fd(&file)).flags(FsyncFlags::DATASYNC).build();
+        // SAFETY: the box holds the file.
+        let [ticket] = unsafe { self.start([(entry, Box::new(file))]) };
+        ticket.finish().await.0.map(drop)
+    }
+
+    /// Moves up to `len` bytes of a file into an empty pipe, and on to a socket that does not
+    /// block. Returns how many reached the pipe, at least one, and how many of those left it.
+    pub(super) async fn splice<F, S>(
+        &self,
+        (file, position): (F, u64),
+        pipe: Rc<Pipe>,
+        socket: Rc<S>,
+        len: usize,
+        more: bool,
+    ) -> io::Result<(usize, usize)>
+    where
+        F: AsFd + 'static,
+        S: AsFd + 'static,
+    {
+        let fill = opcode::Splice::new(
+            fd(&file),
+            position as i64,
+            fd(&pipe.writer),
+            NO_POSITION,
+            len as u32,
+        );
+        let drain = opcode::Splice::new(
+            fd(&pipe.reader),
+            NO_POSITION,
+            fd(&socket),
+            NO_POSITION,
+            len as u32,
+        );
+        let fill = fill.build().flags(Flags::IO_LINK);
+        let drain = drain
+            .flags(libc::SPLICE_F_NONBLOCK | if more { libc::SPLICE_F_MORE } else { 0 })
+            .build();
+        let owned = Rc::new((file, pipe, socket));
+        // SAFETY: both boxes hold all three, so a descriptor that the kernel looks up only when the
+        // link is reached cannot have been closed and given to another connection.
+        let [fill, drain] =
+            unsafe { self.start([(fill, Box::new(owned.clone())), (drain, Box::new(owned))]) };
+        let (filled, drained) = (fill.finish().await.0, drain.finish().await.0);
+        let filled = nonzero(filled?, io::ErrorKind::UnexpectedEof)?;
+        match drained {
+            // A short fill cancels the link, and a full socket takes nothing.
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ECANCELED | libc::EAGAIN)) => {
+                Ok((filled, 0))
+            }
+            drained => Ok((filled, drained?)),
+        }
+    }
+}
+
+impl Inner {
+    fn submit(&mut self) {
+        loop {
+            self.reap();
+            let queue = self.uring.submission();
+            if queue.is_empty() && !queue.cq_overflow() {
+                return;
+            }
+            drop(queue);
+            if let Err(error) = self.uring.submit() {
+                let passing =
+                    matches!(error.raw_os_error(), Some(libc::EINTR | libc::EAGAIN | libc::EBUSY));
+                assert!(passing, "the ring refuses submissions: {error}");
+            }
+        }
+    }
+
+    fn reap(&mut self) {
+        for completion in self.uring.completion() {
+            let key = completion.user_data() as usize;
+            self.in_kernel -= 1;
+            match std::mem::replace(
+                &mut self.operations[key].state,
+                State::Done(completion.result()),
+            ) {
+                State::Running(waker) => waker.into_iter().for_each(Waker::wake),
+                State::Abandoned => drop(self.operations.remove(key)),
+                State::Done(_) => unreachable!("an operation completes once"),
+            }
+        }
+    }
+}
+
+/// The claim to one operation's result, and to the `T` that it owns.
+struct Ticket<'a, T> {
+    ring: &'a Ring,
+    key: Option<usize>,
+    owned: std::marker::PhantomData<T>,
+}
+
+impl<T: 'static> Ticket<'_, T> {
+    async fn finish(mut self) -> (io::Result<usize>, Box<T>) {
+        let key = self.key.expect("a ticket is finished once");
+        let result = poll_fn(|cx| match &mut self.ring.inner.borrow_mut().operations[key].state {
+            State::Done(result) => Poll::Ready(*result),
+            state => {
+                *state = State::Running(Some(cx.waker().clone()));
+                Poll::Pending
+            }
+        })
+        .await;
+        self.key = None;
+        let owned = self.ring.inner.borrow_mut().operations.remove(key).owned;
+        let result = usize::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result));
+        (result, owned.downcast().expect("an operation gives back what it was given"))
+    }
+}
+
+impl<T> Drop for Ticket<'_, T> {
+    fn drop(&mut self) {
+        let Some(key) = self.key else { return };
+        let operations = &mut self.ring.inner.borrow_mut().operations;
+        if let State::Done(_) = std::mem::replace(&mut operations[key].state, State::Abandoned) {
+            operations.remove(key);
+        }
+    }
+}
+
+fn fd(file: &impl AsFd) -> Fd {
+    Fd(file.as_fd().as_raw_fd())
+}
+
+fn nonzero(count: usize, otherwise: io::ErrorKind) -> io::Result<usize> {
+    if count == 0 { Err(otherwise.into()) } else { Ok(count) }
+}
+
+/// Takes `bytes` off the front of `chunks`.
+fn consume(chunks: &mut Vec<Bytes>, mut bytes: usize) {
+    chunks.retain_mut(|chunk| {
+        let taken = bytes.min(chunk.len());
+        chunk.advance(taken);
+        bytes -= taken;
+        !chunk.is_empty()
+    });
+}

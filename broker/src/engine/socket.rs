@@ -1,0 +1,94 @@
+//! A client's socket. Reads and writes are plain system calls that never block, made once the
+//! executor reports readiness, so that an idle connection holds no buffer.
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::io;
+use std::net::{Shutdown, TcpStream};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::{Duration, Instant};
+
+use rustix::buffer::spare_capacity;
+use rustix::io::Errno;
+use rustix::net::{self, RecvFlags, SendFlags};
+
+use super::executor::Watched;
+
+pub struct Socket {
+    stream: Watched<TcpStream>,
+    last_progress: Cell<Instant>,
+}
+
+impl Socket {
+    pub fn new(stream: TcpStream) -> io::Result<Self> {
+        stream.set_nonblocking(true)?;
+        stream.set_nodelay(true)?;
+        net::sockopt::set_socket_keepalive(&stream, true)?;
+        Ok(Self { stream: Watched::new(stream)?, last_progress: Cell::new(Instant::now()) })
+    }
+
+    pub async fn readable(&self) -> io::Result<()> {
+        poll_fn(|cx| self.stream.poll_readable(cx)).await
+    }
+
+    /// Waits for room. A socket that gains room has sent something.
+    pub(super) async fn writable(&self) -> io::Result<()> {
+        self.stream.writable().await.inspect(|()| self.note_progress())
+    }
+
+    /// Resolves if the peer closes its end with nothing more to read.
+    pub async fn closed(&self) {
+        while self.readable().await.is_ok() {
+            match net::recv(self, &mut [0], RecvFlags::PEEK) {
+                Ok((_, 1..)) => std::future::pending().await,
+                Err(Errno::AGAIN | Errno::INTR) => {}
+                Ok(_) | Err(_) => return,
+            }
+        }
+    }
+
+    /// Fills what it can of `buffer`'s spare capacity. `None` if nothing has arrived, and zero at
+    /// the end of the stream.
+    pub fn receive(&self, buffer: &mut Vec<u8>) -> io::Result<Option<usize>> {
+        match net::recv(self, spare_capacity(buffer), RecvFlags::empty()) {
+            Ok((received, _)) => {
+                self.note_progress();
+                Ok(Some(received))
+            }
+            Err(Errno::AGAIN | Errno::INTR) => Ok(None),
+            Err(errno) => Err(errno.into()),
+        }
+    }
+
+    /// With `more`, the socket holds a last partial packet for what follows.
+    pub async fn send_all(&self, mut bytes: &[u8], more: bool) -> io::Result<()> {
+        let flags = if more { SendFlags::NOSIGNAL | SendFlags::MORE } else { SendFlags::NOSIGNAL };
+        while !bytes.is_empty() {
+            match net::send(self, bytes, flags) {
+                Ok(sent) => bytes = &bytes[sent..],
+                Err(Errno::AGAIN | Errno::INTR) => self.writable().await?,
+                Err(errno) => return Err(errno.into()),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn note_progress(&self) {
+        self.last_progress.set(Instant::now());
+    }
+
+    pub fn idle_for(&self, now: Instant) -> Duration {
+        now.saturating_duration_since(self.last_progress.get())
+    }
+
+    /// Makes every wait on this socket end, and every later write fail.
+    pub fn shut_down(&self) {
+        let _already_closed = self.stream.get().shutdown(Shutdown::Both);
+    }
+}
+
+impl AsFd for Socket {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.stream.get().as_fd()
+    }
+}

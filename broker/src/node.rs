@@ -1,0 +1,28 @@
+//! What all threads of a broker share.
+
+use std::sync::Arc;
+
+use spliceway_protocol::BrokerId;
+
+use crate::controller::Controller;
+use crate::settings::Settings;
+use crate::shard::{Mailbox, ShardId};
+use crate::volume::Volume;
+
+pub struct Node {
+    pub id: BrokerId,
+    pub settings: Settings,
+    pub controller: Controller,
+    pub volumes: Vec<Arc<Volume>>,
+    pub mailboxes: Vec<Mailbox>,
+}
+
+impl Node {
+    pub fn mailbox(&self, shard: ShardId) -> &Mailbox {
+        &self.mailboxes[shard.0]
+    }
+
+    pub fn shards(&self) -> impl Iterator<Item = ShardId> + use<> {
+        (0..self.mailboxes.len()).map(ShardId)
+    }
+}

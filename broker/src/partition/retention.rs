@@ -1,0 +1,74 @@
+//! Deleting old records: by time, by size, and on request.
+
+use std::rc::Rc;
+
+use spliceway_protocol::{ErrorCode, Offset};
+use spliceway_storage::{Expiry, Roll};
+
+use super::Partition;
+use crate::engine::now_ms;
+
+impl Partition {
+    /// Deletes, in the background, the segments that are no longer wanted.
+    pub fn check_retention(self: &Rc<Self>) {
+        if self.expiry() != Expiry::Nothing {
+            self.start(
+                |partition| &partition.reaper,
+                async |partition| {
+                    while partition.expiry() != Expiry::Nothing && partition.reap().await.is_ok() {}
+                    partition.schedule_flush();
+                },
+            );
+        }
+    }
+
+    fn expiry(&self) -> Expiry {
+        self.log().map_or(Expiry::Nothing, |log| log.expiry(self.high_watermark().offset, now_ms()))
+    }
+
+    async fn reap(&self) -> Result<(), ErrorCode> {
+        // Closed segments go first, because a roll needs the space that they free.
+        let turn = self.home.volume.background.turn().await;
+        let chores = self.chores.lock().await;
+        let removal = self.log()?.remove_expired(self.high_watermark().offset, now_ms());
+        if let Some(removal) = removal {
+            return turn
+                .run(move || removal.run())
+                .await
+                .map_err(|error| self.write_failed(&error));
+        }
+        drop((chores, turn));
+
+        let _appending = self.appending.lock().await;
+        if self.expiry() == Expiry::Everything {
+            self.roll(Roll::run_to_free_space).await.map_err(|refused| refused.code)?;
+        }
+        Ok(())
+    }
+
+    /// Moves the start of the log, durably, to `offset` or else to the high watermark. Returns the
+    /// new start.
+    pub async fn delete_records(
+        self: &Rc<Self>,
+        offset: Option<Offset>,
+    ) -> Result<Offset, ErrorCode> {
+        let chores = self.chores.lock().await;
+        let high_watermark = self.high_watermark().offset;
+        let offset = offset.unwrap_or(high_watermark);
+        let (save, start) = {
+            let mut log = self.log()?;
+            if log.config().compact && !log.config().delete {
+                return Err(ErrorCode::POLICY_VIOLATION);
+            }
+            if !(Offset(0)..=high_watermark).contains(&offset) {
+                return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
+            }
+            (log.delete_before(offset), log.start())
+        };
+        let saved = self.home.volume.files.run(save).await;
+        drop(chores);
+        self.watchers.wake_all();
+        self.check_retention();
+        saved.map(|()| start).map_err(|error| self.write_failed(&error))
+    }
+}

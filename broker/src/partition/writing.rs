@@ -1,0 +1,186 @@
+//! The append path. One append is in flight, and the next gathers behind it.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use spliceway_protocol::ErrorCode;
+use spliceway_protocol::batch::Batch;
+use spliceway_storage::disk::{File, Patience};
+use spliceway_storage::{Admission, Append, AppendError, NewSegment, Roll, StorageError};
+
+use super::Partition;
+use crate::engine::now_ms;
+use crate::shard::{Ack, AppendResult, Cause, Refused, Stored};
+
+/// A queue keeps room for this many batches while it is empty.
+const IDLE_CAPACITY: usize = 4;
+
+pub(super) struct Queued {
+    batch: Batch,
+    /// The records take the broker's time.
+    stamp: bool,
+    ack: Ack,
+}
+
+pub(super) type Queue = VecDeque<Queued>;
+
+/// The batches that have left the queue for one append, and their answers if it succeeds.
+#[derive(Default)]
+struct Group {
+    answers: Vec<(Ack, AppendResult)>,
+    bytes: usize,
+}
+
+impl Partition {
+    /// Queues a validated batch. It is written with all others that arrive in this turn.
+    #[inline]
+    pub fn append(self: &Rc<Self>, batch: Batch, stamp: bool, ack: Ack) {
+        if !self.gate().admit(&self.shard, batch.header.size()) {
+            let refused = Refused {
+                cause: Some(Cause::DiskStalled),
+                ..ErrorCode::KAFKA_STORAGE_ERROR.into()
+            };
+            return self.shard.acknowledge(ack, Err(refused));
+        }
+        self.queue.borrow_mut().push_back(Queued { batch, stamp, ack });
+        self.start(|partition| &partition.writer, Self::write_queue);
+    }
+
+    async fn write_queue(self: &Rc<Self>) {
+        while !self.queue.borrow().is_empty() {
+            let mut group = Group::default();
+            let written = self.write_group(&mut group).await;
+            if let Err(refused) = written {
+                // Those behind a failed batch fail with it, or they would overtake its retry.
+                for queued in self.queue.take() {
+                    group.bytes += queued.batch.header.size();
+                    group.answers.push((queued.ack, Err(refused)));
+                }
+            }
+            self.gate().release(group.bytes);
+            for (ack, answer) in group.answers {
+                self.shard.acknowledge(ack, written.and(answer));
+            }
+            self.schedule_flush();
+        }
+        self.queue.borrow_mut().shrink_to(IDLE_CAPACITY);
+    }
+
+    /// Writes as much of the queue as one append takes, and shows it to readers.
+    async fn write_group(&self, group: &mut Group) -> Result<(), Refused> {
+        let _appending = self.appending.lock().await;
+        let turn = self.gate().append_turn().await;
+        let mut append = loop {
+            match self.stage(group)? {
+                Some(append) => break append,
+                None => self.roll(Roll::run).await?,
+            }
+        };
+        let bytes = append.size();
+        if !append.is_empty() {
+            self.write(&mut append).await?;
+            self.log()?.commit(append, now_ms());
+        }
+        drop(turn);
+        if self.log()?.needs_data_sync() {
+            self.sync_data().await?;
+        }
+        self.high_watermark.set(self.log()?.end());
+        self.watchers.offer(bytes);
+        Ok(())
+    }
+
+    /// Moves batches from the queue into an append. `None` if the log must roll first.
+    fn stage(&self, group: &mut Group) -> Result<Option<Append>, ErrorCode> {
+        let (log, mut queue, now_ms) = (self.log()?, self.queue.borrow_mut(), now_ms());
+        let mut append = log.begin_append(queue.len());
+        group.answers.reserve(queue.len());
+        while let Some(next) = queue.front_mut() {
+            if next.stamp {
+                next.batch.stamp(now_ms);
+            }
+            match log.admit(&append, &next.batch.header, now_ms) {
+                Admission::Fits => {}
+                Admission::NextAppend => break,
+                Admission::NeedsRoll => return Ok(None),
+            }
+            let Queued { batch, stamp, ack } = queue.pop_front().expect("the queue has a front");
+            group.bytes += batch.header.size();
+            let answer = match log.stage(&mut append, batch) {
+                Ok(appended) => Ok(Stored {
+                    base_offset: appended.base_offset,
+                    append_time_ms: (stamp || appended.duplicate).then_some(appended.timestamp),
+                    log_start: log.start(),
+                }),
+                Err(error) => Err(Refused {
+                    code: error_code(error),
+                    cause: Some(Cause::Batch(error)),
+                    log_start: Some(log.start()),
+                }),
+            };
+            group.answers.push((ack, answer));
+        }
+        Ok(Some(append))
+    }
+
+    async fn write(&self, append: &mut Append) -> Result<(), Refused> {
+        let (file, position) = (self.active_file().await?, append.position());
+        let Err(cause) =
+            self.shard.ring.write_all(file.clone(), position, append.take_chunks()).await
+        else {
+            return Ok(());
+        };
+        let error = StorageError::io("append to", file.path(), cause);
+        // Part of it may have been written. No reader has been shown that part.
+        if let Err(error) = self.home.volume.files.run(move || file.truncate(position)).await {
+            self.take_offline(&error);
+        }
+        Err(self.refuse(&error))
+    }
+
+    async fn active_file(&self) -> Result<Arc<File>, Refused> {
+        let open = self.log()?.active_file();
+        let file = match open(Patience::CacheOnly) {
+            Err(StorageError::NotCached) => {
+                self.home.volume.files.run(move || open(Patience::Wait)).await
+            }
+            file => file,
+        };
+        file.map_err(|error| self.refuse(&error))
+    }
+
+    /// Starts a new segment, unless the active one is empty. The caller holds `appending`.
+    pub(super) async fn roll(
+        &self,
+        run: fn(&Roll) -> Result<NewSegment, StorageError>,
+    ) -> Result<(), Refused> {
+        let Some(roll) = self.log()?.begin_roll() else {
+            return Ok(());
+        };
+        let segment = self
+            .home
+            .volume
+            .files
+            .run(move || run(&roll))
+            .await
+            .map_err(|error| self.refuse(&error))?;
+        self.log()?.finish_roll(segment, now_ms());
+        Ok(())
+    }
+
+    fn refuse(&self, error: &StorageError) -> Refused {
+        Refused {
+            cause: error.is_disk_full().then_some(Cause::DiskFull),
+            ..self.write_failed(error).into()
+        }
+    }
+}
+
+fn error_code(error: AppendError) -> ErrorCode {
+    match error {
+        AppendError::StaleEpoch { .. } => ErrorCode::INVALID_PRODUCER_EPOCH,
+        AppendError::OutOfOrder { .. } => ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
+        AppendError::LargerThanSegment { .. } => ErrorCode::RECORD_LIST_TOO_LARGE,
+    }
+}

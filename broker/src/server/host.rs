@@ -1,0 +1,85 @@
+//! What the broker needs of its host, checked before anything is written.
+
+use std::io;
+
+use anyhow::{Context, Result, anyhow, bail};
+use rustix::io::Errno;
+use rustix::process::{self, Resource, Rlimit};
+use rustix::thread::{self, CpuSet};
+
+use crate::settings::Settings;
+
+/// glommio refuses to start with less.
+const MIN_MEMLOCK_BYTES: u64 = 512 << 10;
+
+const MEMLOCK_ADVICE: &str = "raise it with `ulimit -l`, LimitMEMLOCK= in a systemd unit, or \
+    `--ulimit memlock=-1` in Docker";
+
+pub struct Host {
+    pub cores: Vec<usize>,
+    pub core_set: CpuSet,
+    pub max_descriptors: usize,
+}
+
+impl Host {
+    /// Raises the soft limits, and confines this thread, and so all that it starts, to the cores.
+    pub fn prepare(settings: &Settings) -> Result<Self> {
+        let memlock = raise(Resource::Memlock);
+        if memlock < MIN_MEMLOCK_BYTES {
+            let (have, need) = (memlock >> 10, MIN_MEMLOCK_BYTES >> 10);
+            bail!(
+                "the memlock limit is {have} KiB, and io_uring needs at least {need} KiB: {MEMLOCK_ADVICE}"
+            );
+        }
+        io_uring::IoUring::new(2).map_err(explain_ring_failure)?;
+
+        let allowed =
+            thread::sched_getaffinity(None).context("cannot learn which cores are allowed")?;
+        let allowed: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).collect();
+        let cores = settings.cores.clone().unwrap_or_else(|| allowed.clone());
+        if let Some(core) = cores.iter().find(|core| !allowed.contains(core)) {
+            bail!(
+                "--cores names core {core}, and this process may use only {}",
+                describe(&allowed)
+            );
+        }
+        let mut core_set = CpuSet::new();
+        cores.iter().for_each(|&core| core_set.set(core));
+        thread::sched_setaffinity(None, &core_set)
+            .context("cannot move to the cores of --cores")?;
+        Ok(Self { cores, core_set, max_descriptors: raise(Resource::Nofile).min(1 << 24) as usize })
+    }
+}
+
+/// Raises a soft limit to the hard one, and returns the limit that then holds.
+fn raise(resource: Resource) -> u64 {
+    let maximum = process::getrlimit(resource).maximum;
+    let _kept_if_refused = process::setrlimit(resource, Rlimit { current: maximum, maximum });
+    process::getrlimit(resource).current.unwrap_or(u64::MAX)
+}
+
+pub fn explain_ring_failure(error: io::Error) -> anyhow::Error {
+    let advice = match Errno::from_io_error(&error) {
+        Some(Errno::PERM | Errno::ACCESS | Errno::NOSYS) => {
+            "it is blocked or missing. In a container, use a seccomp profile that allows \
+             io_uring_setup, io_uring_enter and io_uring_register. On a host, set \
+             `sysctl kernel.io_uring_disabled=0`"
+                .into()
+        }
+        Some(Errno::NOMEM) => format!(
+            "the memlock limit, which all processes of a user share, is too low for this many shards and this io.ring.depth: {MEMLOCK_ADVICE}"
+        ),
+        Some(Errno::MFILE) => "the descriptor limit is too low: raise it with `ulimit -n`".into(),
+        _ => "Spliceway needs Linux 5.15 or later".into(),
+    };
+    anyhow!("cannot use io_uring ({error}): {advice}")
+}
+
+/// Writes cores as `--cores` takes them.
+pub fn describe(cores: &[usize]) -> String {
+    let runs = cores.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    });
+    runs.collect::<Vec<_>>().join(",")
+}

@@ -1,0 +1,151 @@
+//! One shard: a pinned thread, and the partitions and connections that only it touches.
+
+mod gate;
+mod housekeeping;
+mod mail;
+mod produces;
+
+use std::cell::{Cell, Ref, RefCell};
+use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use spliceway_protocol::batch::Validator;
+use spliceway_protocol::{ErrorCode, Uuid};
+use tokio::sync::mpsc;
+
+pub use gate::Gate;
+use mail::Outbox;
+pub use mail::{Deliveries, Mailbox, Message};
+pub use produces::{Ack, AppendResult, Cause, ProduceId, Produces, Refused, Stored};
+
+use crate::catalog::{Catalog, PartitionKey};
+use crate::connection::{Connections, RequestMemory};
+use crate::engine::{self, Pipes, Ring};
+use crate::node::Node;
+use crate::partition::Partition;
+
+/// Kernel workers for cold reads, beside those that the gates and the pipes account for.
+const SPARE_WORKERS: usize = 32;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ShardId(pub usize);
+
+pub struct Shard {
+    pub id: ShardId,
+    pub node: Arc<Node>,
+    pub ring: Rc<Ring>,
+    pub pipes: Pipes,
+    pub memory: Rc<RequestMemory>,
+    pub connections: Connections,
+    pub produces: Produces,
+    pub validator: RefCell<Validator>,
+    /// One for each volume.
+    pub gates: Vec<Gate>,
+    catalog: RefCell<Arc<Catalog>>,
+    partitions: RefCell<HashMap<PartitionKey, Rc<Partition>>>,
+    outbox: Outbox,
+    stopping: Cell<bool>,
+}
+
+impl Shard {
+    /// Starts the shard's thread, which reports once whether it runs.
+    pub fn start(
+        node: Arc<Node>,
+        id: ShardId,
+        core: usize,
+        deliveries: Deliveries,
+        started: mpsc::UnboundedSender<io::Result<()>>,
+    ) -> io::Result<()> {
+        let report = move |result| drop(started.send(result));
+        let (settings, failed) = (node.clone(), report.clone());
+        let main = async move || match Self::new(node, id, core) {
+            Ok(shard) => {
+                report(Ok(()));
+                shard.start_housekeeping();
+                shard.receive_mail(deliveries).await;
+            }
+            Err(error) => report(Err(error)),
+        };
+        engine::start_thread(
+            format!("shard-{}", id.0),
+            core,
+            &settings.settings,
+            move |error| failed(Err(error)),
+            main,
+        )
+    }
+
+    fn new(node: Arc<Node>, id: ShardId, core: usize) -> io::Result<Rc<Self>> {
+        let (settings, shards) = (&node.settings, node.mailboxes.len());
+        let workers = node.volumes.len() * (gate::MAX_APPENDS + gate::MAX_SYNCS)
+            + settings.io_pipes_per_shard
+            + SPARE_WORKERS;
+        let ring = Ring::new(settings.io_ring_depth, core, workers as u32)?;
+        Ok(Rc::new(Self {
+            id,
+            pipes: Pipes::new(ring.clone(), settings.io_pipes_per_shard, settings.io_pipe_bytes),
+            ring,
+            memory: RequestMemory::new(
+                settings.queued_max_request_bytes / shards,
+                settings.io_receive_chunk_bytes,
+            ),
+            connections: Connections::default(),
+            produces: Produces::default(),
+            validator: RefCell::new(Validator::new(settings.max_decompressed_batch_bytes)),
+            gates: node.volumes.iter().cloned().map(Gate::new).collect(),
+            catalog: RefCell::default(),
+            partitions: RefCell::default(),
+            outbox: Outbox::new(shards),
+            stopping: Cell::new(false),
+            node,
+        }))
+    }
+
+    /// Not to be held across an `await`.
+    pub fn catalog(&self) -> Ref<'_, Arc<Catalog>> {
+        self.catalog.borrow()
+    }
+
+    pub fn set_catalog(&self, catalog: Arc<Catalog>) {
+        self.catalog.replace(catalog);
+    }
+
+    #[inline]
+    pub fn partition(&self, key: PartitionKey) -> Result<Rc<Partition>, ErrorCode> {
+        self.partitions.borrow().get(&key).cloned().ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)
+    }
+
+    pub fn partitions(&self) -> Vec<Rc<Partition>> {
+        self.partitions.borrow().values().cloned().collect()
+    }
+
+    pub fn adopt(&self, partition: Rc<Partition>, topic: Uuid) {
+        // The settings may have changed while the log was being opened.
+        if let Ok(topic) = self.catalog().by_id(topic) {
+            partition.set_config(topic.log_config.clone());
+        }
+        self.partitions.borrow_mut().insert(partition.home.route.key, partition);
+    }
+
+    pub fn disown(&self, key: PartitionKey) -> Option<Rc<Partition>> {
+        self.partitions.borrow_mut().remove(&key)
+    }
+
+    #[inline]
+    pub fn acknowledge(self: &Rc<Self>, ack: Ack, result: AppendResult) {
+        self.post(ack.shard, Message::Appended { ack, result });
+    }
+
+    /// True once the broker has been asked to stop.
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.get()
+    }
+
+    /// Starts no more requests, and waits a little for those that have started to be answered.
+    pub async fn stop_serving(&self) {
+        self.stopping.set(true);
+        self.connections.close_all().await;
+    }
+}

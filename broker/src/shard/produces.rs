@@ -1,0 +1,123 @@
+//! The Produce requests that this shard's connections have in flight, while their partitions
+//! answer one by one.
+
+use std::cell::RefCell;
+use std::task::{Context, Poll, Waker};
+
+use slab::Slab;
+use spliceway_protocol::messages::ProduceResponse;
+use spliceway_protocol::{ErrorCode, Offset};
+use spliceway_storage::AppendError;
+
+use super::ShardId;
+
+/// Says which part of which response waits for an append.
+#[derive(Debug, Clone, Copy)]
+pub struct Ack {
+    pub shard: ShardId,
+    pub produce: ProduceId,
+    pub topic: u32,
+    pub partition: u32,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct ProduceId(u32);
+
+pub type AppendResult = Result<Stored, Refused>;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Stored {
+    pub base_offset: Offset,
+    /// For topics whose records take the broker's time.
+    pub append_time_ms: Option<i64>,
+    pub log_start: Offset,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Refused {
+    pub code: ErrorCode,
+    pub cause: Option<Cause>,
+    pub log_start: Option<Offset>,
+}
+
+#[derive(Debug, Clone, Copy, thiserror::Error)]
+pub enum Cause {
+    #[error(transparent)]
+    Batch(AppendError),
+    #[error("the disk of this partition is full")]
+    DiskFull,
+    #[error("the disk of this partition is not completing writes")]
+    DiskStalled,
+}
+
+impl From<ErrorCode> for Refused {
+    fn from(code: ErrorCode) -> Self {
+        Self { code, cause: None, log_start: None }
+    }
+}
+
+struct Produce {
+    response: ProduceResponse,
+    unanswered: usize,
+    waiter: Option<Waker>,
+    /// The connection is gone.
+    abandoned: bool,
+}
+
+#[derive(Default)]
+pub struct Produces(RefCell<Slab<Produce>>);
+
+impl Produces {
+    /// Starts to wait for `unanswered` parts of `response`. The id must be finished or abandoned.
+    pub fn begin(&self, response: ProduceResponse, unanswered: usize) -> ProduceId {
+        let produce = Produce { response, unanswered, waiter: None, abandoned: false };
+        ProduceId(self.0.borrow_mut().insert(produce) as u32)
+    }
+
+    pub(super) fn complete(&self, ack: Ack, result: AppendResult) {
+        let mut produces = self.0.borrow_mut();
+        let produce = &mut produces[ack.produce.0 as usize];
+        let part =
+            &mut produce.response.topics[ack.topic as usize].partitions[ack.partition as usize];
+        match result {
+            Ok(stored) => {
+                part.base_offset = stored.base_offset.0;
+                part.log_append_time_ms = stored.append_time_ms.unwrap_or(-1);
+                part.log_start_offset = stored.log_start.0;
+            }
+            Err(refused) => {
+                part.error_code = refused.code;
+                part.error_message = refused.cause.map(|cause| cause.to_string());
+                part.log_start_offset = Offset::to_wire(refused.log_start);
+            }
+        }
+        produce.unanswered -= 1;
+        if produce.unanswered == 0 {
+            produce.waiter.take().into_iter().for_each(Waker::wake);
+            if produce.abandoned {
+                produces.remove(ack.produce.0 as usize);
+            }
+        }
+    }
+
+    pub fn poll_complete(&self, id: ProduceId, cx: &mut Context<'_>) -> Poll<()> {
+        let produce = &mut self.0.borrow_mut()[id.0 as usize];
+        if produce.unanswered == 0 {
+            return Poll::Ready(());
+        }
+        produce.waiter.get_or_insert_with(|| cx.waker().clone());
+        Poll::Pending
+    }
+
+    /// The response, once it is complete.
+    pub fn try_finish(&self, id: ProduceId) -> Option<ProduceResponse> {
+        let mut produces = self.0.borrow_mut();
+        (produces[id.0 as usize].unanswered == 0).then(|| produces.remove(id.0 as usize).response)
+    }
+
+    pub fn abandon(&self, id: ProduceId) {
+        if self.try_finish(id).is_none() {
+            self.0.borrow_mut()[id.0 as usize].abandoned = true;
+        }
+    }
+}
