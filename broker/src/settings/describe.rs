@@ -42,7 +42,12 @@ impl Layers<'_> {
     pub fn describe_cluster(self) -> Vec<DescribedConfig> {
         let layers = self.with(ConfigTarget::Cluster, self.cluster);
         let settings = self.cluster.keys().filter_map(|key| Scope::Broker.find(key));
-        settings.map(|setting| layers.describe_own(setting)).collect()
+        let describe = |setting| {
+            let mut config = layers.describe_own(setting);
+            config.synonyms.truncate(1);
+            config
+        };
+        settings.map(describe).collect()
     }
 
     /// A broker's key shows its own value, even where a stronger synonym overrides it.
@@ -84,9 +89,12 @@ fn describe(
         value: Some(value.to_string()),
         source,
     };
-    // Like Kafka, leave out the defaults of the synonyms in hours.
-    let is_shown =
-        |offer: &Offer| offer.source != ConfigSource::DEFAULT || offer.key == setting.key;
+    // Kafka lists a default in hours only after a value in milliseconds.
+    let mut after_own = false;
+    let is_shown = |offer: &Offer| {
+        after_own |= offer.key == setting.key && offer.source != ConfigSource::TOPIC;
+        after_own || offer.source != ConfigSource::DEFAULT
+    };
     let synonyms: Vec<_> = offers.filter(is_shown).map(synonym).collect();
     DescribedConfig {
         name: name.into(),
