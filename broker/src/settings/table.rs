@@ -167,10 +167,10 @@ settings! {
         /// Time between searches for logs to compact.
         log_cleaner_backoff: Duration =
             key("log.cleaner.backoff.ms", millis(0, LONG)).default("15s");
-        /// Memory for the keys of compaction. With less, a log takes more passes.
+        /// Memory for the keys of compaction, per data directory. Less means more passes.
         log_cleaner_dedupe_buffer_size: usize =
             key("log.cleaner.dedupe.buffer.size", bytes(KIB, LONG)).default("32MiB");
-        /// Most bytes that compaction reads and writes in a second.
+        /// Most bytes that compaction reads and writes in a second, per data directory.
         log_cleaner_io_max_bytes_per_second: u64 =
             key("log.cleaner.io.max.bytes.per.second", bytes(1, LONG)).default("128MiB");
     }

@@ -5,7 +5,7 @@ use std::io;
 use spliceway_protocol::batch::BatchHeader;
 
 use super::swap::{Replacement, Stage};
-use crate::disk::{Access, File};
+use crate::disk::{Access, File, Patience};
 use crate::error::IfFound;
 use crate::segment::index::{Entry, Index};
 use crate::segment::{FileKind, MAX_SPAN, Segment, SegmentFiles};
@@ -13,6 +13,9 @@ use crate::{Result, StorageError};
 
 /// Batches gather up to this size. Each write starts its own writeback, so the last sync is short.
 const WRITE_BYTES: usize = 1 << 20;
+
+/// At most 32 such sources fit into one segment.
+const LARGE_SOURCE_BYTES: u64 = 64 << 20;
 
 pub(super) struct Output {
     segment: Segment,
@@ -74,8 +77,10 @@ impl Output {
             kinds.push(FileKind::TransactionIndex);
         }
         segment.files.dir.folder.sync()?;
+        let large = sources.iter().filter(|source| source.size >= LARGE_SOURCE_BYTES);
+        let _held = large.filter_map(|source| source.files.log(Patience::Wait).ok()).collect();
         let sources = sources.iter().map(|source| source.files.clone()).collect();
-        Ok(Replacement { segment, sources, kinds })
+        Ok(Replacement { segment: Box::new(segment), sources, kinds, _held })
     }
 }
 

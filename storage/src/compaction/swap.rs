@@ -8,12 +8,13 @@
 //! 4. The log gets its final name.
 //! 5. So do the indexes, which step 3 would have taken for a source's.
 
+use std::io;
 use std::sync::Arc;
 
 use spliceway_protocol::Offset;
 
 use crate::data_dir::PartitionDir;
-use crate::disk::{Access, Patience};
+use crate::disk::{Access, File, Patience};
 use crate::segment::{FileKind, MAX_SPAN, Scanner, Segment, SegmentFiles};
 use crate::{Damage, Result, StorageError};
 
@@ -51,15 +52,23 @@ impl Stage {
 
 /// A cleaned segment after step 1. If it is dropped, its files go with the next pass or start.
 pub struct Replacement {
-    pub(crate) segment: Segment,
+    pub(crate) segment: Box<Segment>,
     pub(crate) sources: Vec<Arc<SegmentFiles>>,
     pub(super) kinds: Vec<FileKind>,
+    /// Large sources stay open, so that the install does not wait for their blocks to be freed.
+    pub(super) _held: Vec<Arc<File>>,
+}
+
+impl Replacement {
+    /// A job that deletes the files instead.
+    pub fn discard(self) -> Install {
+        Install { replacement: self, wanted: false, snapshots: Vec::new() }
+    }
 }
 
 /// Takes a replacement through the remaining steps.
 pub struct Install {
     pub(crate) replacement: Replacement,
-    /// False if a source has left the log.
     pub(crate) wanted: bool,
     /// The snapshots at the starts of the segments that are merged away.
     pub(crate) snapshots: Vec<Offset>,
@@ -73,7 +82,7 @@ impl Install {
     /// that [`is_shortage`](StorageError::is_shortage). After any other, the log must be
     /// closed, and opening it again settles the swap.
     pub fn run(self) -> Result<Option<Installed>> {
-        let Replacement { segment, sources, kinds } = &self.replacement;
+        let Replacement { segment, sources, kinds, .. } = &self.replacement;
         let (dir, base) = (&*segment.files.dir, segment.base());
         if !self.wanted {
             return discard(dir).map(|()| None);
@@ -89,14 +98,18 @@ impl Install {
         let remove_snapshot = |&offset| dir.folder.remove(&FileKind::Snapshot.name(offset));
         complete(dir, sources, &files)
             .and_then(|()| self.snapshots.iter().try_for_each(remove_snapshot))
-            .map_err(|cause| {
-                // There is no way back now, so not even a shortage may pass for harmless.
-                let cause = std::io::Error::other(cause);
-                StorageError::io("swap segments in", dir.folder.path(), cause)
-            })?;
+            .map_err(|error| never_a_shortage(dir, error))?;
         dir.parent.restore_reserve();
         Ok(Some(Installed(self)))
     }
+}
+
+/// After step 2 there is no way back, so no error may pass for harmless.
+fn never_a_shortage(dir: &PartitionDir, error: StorageError) -> StorageError {
+    if !error.is_shortage() {
+        return error;
+    }
+    StorageError::io("swap segments in", dir.folder.path(), io::Error::other(error))
 }
 
 fn rename(dir: &PartitionDir, from: &str, to: &str) -> Result<()> {

@@ -95,10 +95,10 @@ impl Log {
     /// The job changes the log's files. From its start until [`Self::finish_install`], lookups may
     /// fail with [`Retired`](crate::StorageError::Retired).
     pub fn begin_install(&self, replacement: Replacement) -> Install {
-        let at = self.position_of(&replacement);
         // Retention takes the oldest first. The pass copies what is left of the group again.
-        if at.is_none() {
+        if self.position_of(&replacement).is_none() {
             replacement.sources[0].retire();
+            return replacement.discard();
         }
         // The snapshot that recovery would start from stays, wherever it is.
         let durability = &self.durability;
@@ -107,13 +107,13 @@ impl Log {
         let snapshots = merged_away
             .filter(|base| durability.snapshots.contains(base) && Some(base) != latest)
             .collect();
-        Install { replacement, wanted: at.is_some(), snapshots }
+        Install { replacement, wanted: true, snapshots }
     }
 
     pub fn finish_install(&mut self, Installed(install): Installed) {
         let Install { replacement, snapshots, .. } = install;
         let at = self.position_of(&replacement).expect("no segment is removed during an install");
-        self.segments.splice(at..at + replacement.sources.len(), [replacement.segment]);
+        self.segments.splice(at..at + replacement.sources.len(), [*replacement.segment]);
         self.durability.snapshots.retain(|offset| snapshots.binary_search(offset).is_err());
     }
 

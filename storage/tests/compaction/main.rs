@@ -1,0 +1,12 @@
+//! Compaction on a simulated disk.
+
+#[path = "../support/mod.rs"]
+pub mod support;
+
+mod choosing;
+mod cleaner;
+mod failures;
+mod leftovers;
+mod model;
+mod records;
+mod segments;
