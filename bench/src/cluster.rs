@@ -90,6 +90,17 @@ impl Session {
         }
     }
 
+    pub fn delete_topic(&mut self, topic: &Topic) -> Result<()> {
+        let request = DeleteTopicsRequest {
+            topics: vec![DeletableTopic { name: None, topic_id: topic.id }],
+            topic_names: vec![topic.name.clone()],
+            timeout_ms: PATIENCE.as_millis() as i32,
+        };
+        let code = sole(self.call(&request)?.responses)?.error_code;
+        ensure!(!code.is_error(), "cannot delete {}: {code}", topic.name);
+        Ok(())
+    }
+
     /// Waits until every partition of the topic has a leader that serves it.
     pub fn topic(&mut self, name: &str) -> Result<Topic> {
         wait_for(&format!("topic {name} to exist"), PROPAGATION, || {

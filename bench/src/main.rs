@@ -4,6 +4,8 @@
 
 mod cluster;
 mod command;
+mod compare;
+mod floor;
 mod inbox;
 mod interrupt;
 mod load;
@@ -24,15 +26,26 @@ enum Command {
     Produce(command::Produce),
     /// Read records, and report the rate and the latency
     Consume(command::Consume),
+    /// Start Spliceway and Apache Kafka, run the same loads against both, and print a table
+    Compare(compare::Compare),
+    /// Print a saved comparison as Markdown
+    Report(compare::ShowReport),
+    #[command(hide = true)]
+    Floor(floor::Floor),
+    #[command(hide = true)]
+    Tether(compare::Tether),
 }
 
 fn run(command: Command) -> Result<()> {
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
-    interrupt::install()?;
     match command {
-        Command::Produce(produce) => produce.run(),
-        Command::Consume(consume) => consume.run(),
+        Command::Produce(produce) => interrupt::install().and_then(|()| produce.run()),
+        Command::Consume(consume) => interrupt::install().and_then(|()| consume.run()),
+        Command::Compare(compare) => interrupt::install().and_then(|()| compare.run()),
+        Command::Report(report) => report.run(),
+        Command::Floor(floor) => floor.run(),
+        Command::Tether(tether) => tether.run(),
     }
 }
 

@@ -58,7 +58,7 @@ impl Workload {
                 shape.payload.codec = Codec::Lz4;
                 shape
             }
-            Self::Partitions => ProducerShape { batches_per_request: 100, ..shape(1, KIB, 0) },
+            Self::Partitions => ProducerShape { batches_per_request: 100, ..shape(1, 100, 0) },
         }
     }
 

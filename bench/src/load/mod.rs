@@ -82,6 +82,16 @@ impl Generator {
         })
     }
 
+    /// Producers and a consumer of their records in one loop, so that neither waits for a core. A
+    /// run ends when the consumer has every record.
+    pub fn round_trip(topic: &Topic, shape: ProducerShape) -> Result<Self> {
+        let poller = Poller::new()?;
+        let tail = ConsumerShape { connections: 1, reading: Reading::Tail, ..Default::default() };
+        let consumers = Some(Consumers::connect(&poller, topic, tail, 0..1)?);
+        let producers = Some(Producers::connect(&poller, topic, shape, 0..shape.connections)?);
+        Ok(Self { workers: vec![Worker { poller, producers, consumers }] })
+    }
+
     fn deal(
         clients: usize,
         threads: usize,

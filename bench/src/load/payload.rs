@@ -49,6 +49,15 @@ impl Payload {
         builder.finish(self.codec)
     }
 
+    /// Whether `batch` holds these records, whatever its send time.
+    pub fn matches(&self, batch: &Batch) -> bool {
+        let mut body = self.batch().body.to_vec();
+        if let (Some(at), Some(time)) = (self.send_time_at(body.len()), send_time_of(batch)) {
+            body[at..][..SEND_TIME_BYTES].copy_from_slice(&time.to_be_bytes());
+        }
+        batch.body == body && batch.header.record_count as usize == self.records_per_batch()
+    }
+
     /// Where the send time goes in a batch's body of this length.
     pub fn send_time_at(&self, body_len: usize) -> Option<usize> {
         let fits = self.codec == Codec::None && self.record_bytes >= SEND_TIME_BYTES;

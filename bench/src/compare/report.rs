@@ -1,0 +1,111 @@
+//! The whole comparison, and its JSON file.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::host::Machine;
+use super::markdown;
+use super::rig::{Placement, Rig};
+use super::row::Row;
+use super::sample::Side;
+
+const FORMAT: u64 = 1;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Report {
+    format: u64,
+    pub machine: Machine,
+    pub versions: Versions,
+    pub method: Method,
+    pub workloads: Vec<Row>,
+    /// The confirmation with Kafka's own clients.
+    pub clients: Vec<Row>,
+    pub failures: Vec<Failure>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Versions {
+    pub spliceway: Option<String>,
+    pub kafka: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Method {
+    pub quick: bool,
+    pub runs: usize,
+    pub seconds: f64,
+    pub max_bytes: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Failure {
+    pub name: String,
+    pub error: String,
+}
+
+impl Report {
+    pub fn new(rig: &Rig) -> Result<Self> {
+        let options = &rig.options;
+        let (broker, generator) =
+            (rig.broker_cores(Placement::Apart), rig.generator_cores(Placement::Apart));
+        Ok(Self {
+            format: FORMAT,
+            machine: Machine::describe(broker.clone(), generator.clone())?,
+            versions: Versions {
+                spliceway: rig.version(Side::Spliceway)?,
+                kafka: rig.version(Side::Kafka)?,
+            },
+            method: Method {
+                quick: options.quick,
+                runs: options.runs(),
+                seconds: options.run_length().as_secs_f64(),
+                max_bytes: options.max_bytes(),
+            },
+            workloads: Vec::new(),
+            clients: Vec::new(),
+            failures: Vec::new(),
+        })
+    }
+
+    pub fn save(&self, path: &Path) -> Result<()> {
+        let json = serde_json::to_string_pretty(self)? + "\n";
+        fs::write(path, json).with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    fn parse(json: &str) -> Result<Self> {
+        let value: serde_json::Value = serde_json::from_str(json)?;
+        let format = value["format"].as_u64().context("it is not the result of a comparison")?;
+        ensure!(format <= FORMAT, "it has format {format}, and this program reads up to {FORMAT}");
+        Ok(serde_json::from_value(value)?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ShowReport {
+    /// What `compare --json` wrote
+    file: PathBuf,
+}
+
+impl ShowReport {
+    pub fn run(self) -> Result<()> {
+        let report = fs::read_to_string(&self.file).map_err(anyhow::Error::from);
+        let report = report.and_then(|json| Report::parse(&json));
+        let report = report.with_context(|| format!("cannot read {}", self.file.display()))?;
+        print!("{}", markdown::document(&report));
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newer_format_is_refused() {
+        let error = Report::parse(r#"{"format": 2}"#).unwrap_err();
+        assert_eq!(error.to_string(), "it has format 2, and this program reads up to 1");
+    }
+}

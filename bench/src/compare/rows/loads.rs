@@ -1,0 +1,92 @@
+//! The rows that put a load on a running broker.
+
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use spliceway_protocol::batch::Codec;
+
+use super::announce;
+use crate::compare::bout::Load;
+use crate::compare::broker::{Broker, Setup};
+use crate::compare::profile::RETENTION_CHECKS;
+use crate::compare::rig::{Placement, Rig};
+use crate::compare::row::{Evidence, Row};
+use crate::compare::sample::{Samples, Side, alternate};
+use crate::compare::stable::{Contender, Stable, best_of};
+use crate::compare::warm::warm;
+use crate::units::figure;
+use crate::workload::Workload;
+
+/// Records a second in `latency` when there is no Kafka to take the rate from.
+const DEFAULT_LATENCY_RATE: f64 = 10_000.0;
+
+pub fn plain(rig: &Rig, stable: &mut Stable, load: Load) -> Result<Evidence> {
+    let kafka = rig.options.includes(Side::Kafka).then(|| stable.best(rig, load)).transpose()?;
+    contest(rig, load, kafka)
+}
+
+pub fn compressed(rig: &Rig, stable: &mut Stable) -> Result<Row> {
+    let workload = Workload::ProduceCompressed;
+    let variant = |codec| {
+        let mut load = Load::from(workload);
+        load.producers.payload.codec = codec;
+        let name = format!("{} {codec}", workload.name());
+        Ok(Row::new(name, workload.into(), plain(rig, stable, load)?))
+    };
+    let variants = [Codec::Lz4, Codec::Zstd].into_iter().map(variant).collect::<Result<_>>()?;
+    Row::worst_of(workload.name(), variants).context("no codec was measured")
+}
+
+pub fn latency(rig: &Rig, stable: &mut Stable) -> Result<Evidence> {
+    let flat_out = Load::from(Workload::Latency);
+    let with_kafka = rig.options.includes(Side::Kafka);
+    let mut kafkas = if with_kafka { stable.contenders(rig, flat_out)? } else { Vec::new() };
+    let sustained = kafkas.iter().map(|kafka| kafka.warmth.best_rate).reduce(f64::max);
+    let half = sustained.map_or(DEFAULT_LATENCY_RATE, |rate| rate / 2.0);
+    let rate = rig.options.latency_rate.unwrap_or(half);
+    let load = Load { rate: Some(rate), ..flat_out };
+    // At the lower rate fetches wait for records, which takes the JVM through other code.
+    for kafka in &mut kafkas {
+        kafka.warmth = warm(rig, &kafka.broker, load)?;
+    }
+    let kafka = with_kafka.then(|| best_of(rig, kafkas, load)).transpose()?;
+    let mut evidence = contest(rig, load, kafka)?;
+    evidence.notes.push(format!("{} records a second were offered.", figure(rate)));
+    Ok(evidence)
+}
+
+/// Measures `load` on every side and in both placements.
+pub fn contest(rig: &Rig, load: Load, kafka: Option<Contender>) -> Result<Evidence> {
+    let mut evidence = Evidence::default();
+    if let Some(kafka) = &kafka {
+        evidence.notes = kafka.notes();
+        evidence.kafka_settings = kafka.broker.setup.kafka_settings();
+    }
+    let kafka = kafka.map(|kafka| kafka.broker);
+    evidence.runs = runs(rig, load, kafka.clone(), Placement::Apart)?;
+    if !rig.options.no_shared {
+        evidence.shared_runs = runs(rig, load, kafka, Placement::Shared)?;
+    }
+    Ok(evidence)
+}
+
+fn runs(rig: &Rig, load: Load, kafka: Option<Rc<Broker>>, placement: Placement) -> Result<Samples> {
+    let mut setups = vec![match load.workload {
+        Workload::Drain => Setup::SPLICEWAY.with(&[RETENTION_CHECKS]),
+        _ => Setup::SPLICEWAY,
+    }];
+    let has_floor =
+        !matches!(load.workload, Workload::Latency | Workload::Drain | Workload::Memory);
+    if has_floor && placement == Placement::Apart {
+        setups.push(Setup::Floor);
+    }
+    let mut brokers = Vec::from_iter(kafka);
+    for setup in setups.into_iter().filter(|setup| rig.options.includes(setup.side())) {
+        let broker = Broker::standing_by(rig, setup, placement)?;
+        warm(rig, &broker, load)?;
+        brokers.push(Rc::new(broker));
+    }
+    alternate(&mut brokers, rig.options.runs(), |broker| {
+        Ok(announce(broker.side(), placement, load.measure(rig, broker, placement)?))
+    })
+}

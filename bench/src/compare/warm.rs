@@ -1,0 +1,64 @@
+//! Bringing a broker up to speed before it is measured.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::bout::{Bout, Load, RATE};
+use super::broker::Broker;
+use super::rig::{Placement, Rig};
+use super::sample::Side;
+use crate::units::figure;
+
+const SLICE: Duration = Duration::from_secs(1);
+/// A slice this much faster than every earlier one shows that the rate is still rising.
+const RISE: f64 = 1.05;
+/// The share of a core above which the compilers are still at work.
+const COMPILING: f64 = 0.05;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Warmth {
+    /// The rate of the fastest slice.
+    pub best_rate: f64,
+    pub steady: bool,
+}
+
+/// Runs the load in slices until its rate has stopped rising and the JVM has stopped compiling. A
+/// native program gets one slice.
+pub fn warm(rig: &Rig, broker: &Broker, load: Load) -> Result<Warmth> {
+    broker.appetite.set(0);
+    let start = Instant::now();
+    let mut warmth = Warmth::default();
+    broker.awake(rig, Placement::Apart, || {
+        // Among busy threads a compiler would get a fraction of a core, and need minutes.
+        let spare = rig.broker_cores(Placement::Shared);
+        broker.compilers()?.iter().try_for_each(|thread| spare.pin(Some(thread.id)))?;
+        let mut bout = Bout::open(rig, broker, load)?;
+        loop {
+            let compiled = compile_time(broker)?;
+            let sample = bout.run(SLICE.min(rig.options.run_length()))?;
+            let compiling = compile_time(broker)?.saturating_sub(compiled).as_secs_f64();
+            let rate = sample.details[RATE];
+            let level = rate < warmth.best_rate * RISE && compiling < sample.seconds * COMPILING;
+            warmth.steady = level || broker.side() != Side::Kafka;
+            warmth.best_rate = warmth.best_rate.max(rate);
+            if warmth.steady || start.elapsed() >= rig.options.warm_up() {
+                return bout.close();
+            }
+            if bout.is_full() {
+                bout.close()?;
+                bout = Bout::open(rig, broker, load)?;
+            }
+        }
+    })?;
+    if broker.side() == Side::Kafka {
+        let state = if warmth.steady { "steady" } else { "not yet steady" };
+        let (seconds, rate) = (start.elapsed().as_secs(), figure(warmth.best_rate));
+        eprintln!("  Kafka is {state} after {seconds} s of {}, at {rate}/s", load.workload.name());
+    }
+    Ok(warmth)
+}
+
+fn compile_time(broker: &Broker) -> Result<Duration> {
+    Ok(broker.compilers()?.iter().map(|thread| thread.cpu_time).sum())
+}

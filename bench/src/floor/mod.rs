@@ -1,0 +1,156 @@
+//! The floor: what the machine can do with the same bytes if nothing else is asked of it.
+//!
+//! One thread receives, checksums, decompresses and writes, or splices. It serves only this
+//! program's generator, blocks wherever that is cheapest, and keeps nothing across a restart.
+
+mod control;
+mod data;
+mod log;
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use bytes::Bytes;
+use rustix::buffer::spare_capacity;
+use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use rustix::io::retry_on_intr;
+use spliceway_protocol::ApiKey;
+use spliceway_protocol::batch::Decompressor;
+use spliceway_protocol::frame::{RequestHeader, decode_request, encode_response};
+use spliceway_protocol::messages::ProduceRequest;
+use spliceway_protocol::wire::Wire;
+
+use crate::inbox::Inbox;
+use crate::units::MIB;
+use control::Topics;
+use data::Splicer;
+
+const MAX_EVENTS: usize = 1024;
+const MAX_DECOMPRESSED_BYTES: usize = 128 * MIB;
+
+#[derive(clap::Args)]
+pub struct Floor {
+    /// The port on 127.0.0.1, or 0 for any
+    #[arg(long)]
+    port: u16,
+    /// Where to keep the records
+    #[arg(long)]
+    dir: PathBuf,
+}
+
+impl Floor {
+    pub fn run(self) -> Result<()> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, self.port))?;
+        println!("listening on {}", listener.local_addr()?);
+        let mut server = Server {
+            topics: Topics::new(self.dir, listener.local_addr()?),
+            decompressor: Decompressor::new(MAX_DECOMPRESSED_BYTES),
+            splicer: Splicer::new()?,
+        };
+        let epoll = epoll::create(CreateFlags::CLOEXEC)?;
+        watch(&epoll, &listener)?;
+        let mut peers = BTreeMap::new();
+        let mut events = Vec::with_capacity(MAX_EVENTS);
+        loop {
+            events.clear();
+            retry_on_intr(|| epoll::wait(&epoll, spare_capacity(&mut events), None))?;
+            let ready = || events.iter().map(|event| { event.data }.u64());
+            for key in ready() {
+                match peers.get_mut(&key) {
+                    Some(peer) => server.receive(peer),
+                    None => {
+                        let (socket, _) = listener.accept()?;
+                        peers.insert(watch(&epoll, &socket)?, Peer::new(socket)?);
+                    }
+                }
+            }
+            server.topics.flush()?;
+            for key in ready() {
+                if peers.get_mut(&key).is_some_and(|peer| !peer.respond()) {
+                    peers.remove(&key);
+                }
+            }
+        }
+    }
+}
+
+fn watch(epoll: &OwnedFd, socket: impl AsFd) -> Result<u64> {
+    let key = socket.as_fd().as_raw_fd() as u64;
+    epoll::add(epoll, socket, EventData::new_u64(key), EventFlags::IN)?;
+    Ok(key)
+}
+
+struct Peer {
+    socket: TcpStream,
+    inbox: Inbox,
+    unsent: Vec<u8>,
+    open: bool,
+}
+
+impl Peer {
+    fn new(socket: TcpStream) -> Result<Self> {
+        socket.set_nodelay(true)?;
+        Ok(Self { socket, inbox: Inbox::default(), unsent: Vec::new(), open: true })
+    }
+
+    fn queue(&mut self, to: RequestHeader, response: impl Wire) {
+        encode_response(&mut self.unsent, to, &response);
+    }
+
+    /// False if the connection is over.
+    fn respond(&mut self) -> bool {
+        let open = self.open && self.socket.write_all(&self.unsent).is_ok();
+        self.unsent.clear();
+        open
+    }
+}
+
+struct Server {
+    topics: Topics,
+    decompressor: Decompressor,
+    splicer: Splicer,
+}
+
+impl Server {
+    fn receive(&mut self, peer: &mut Peer) {
+        peer.open = peer.inbox.fill(&peer.socket).is_ok();
+        while let Some(frame) = peer.inbox.next_frame() {
+            if let Err(error) = self.serve(&frame, peer) {
+                eprintln!("closing a connection: {error:#}");
+                peer.open = false;
+                return;
+            }
+        }
+    }
+
+    fn serve(&mut self, frame: &Bytes, peer: &mut Peer) -> Result<()> {
+        let to = RequestHeader::peek(frame)?;
+        let topics = &mut self.topics;
+        match to.api {
+            ApiKey::Produce => {
+                let request: ProduceRequest = decode_request(frame)?;
+                let wants_answer = request.acks != 0;
+                let response = data::produce(topics, &mut self.decompressor, request)?;
+                if wants_answer {
+                    peer.queue(to, response);
+                }
+            }
+            ApiKey::Fetch => {
+                let request = decode_request(frame)?;
+                self.splicer.fetch(topics, to, request, &peer.socket, &mut peer.unsent)?;
+            }
+            ApiKey::ApiVersions => peer.queue(to, control::api_versions()),
+            ApiKey::InitProducerId => peer.queue(to, control::init_producer_id()),
+            ApiKey::Metadata => peer.queue(to, topics.metadata(decode_request(frame)?)?),
+            ApiKey::ListOffsets => peer.queue(to, topics.list_offsets(decode_request(frame)?)?),
+            ApiKey::CreateTopics => peer.queue(to, topics.create(decode_request(frame)?)?),
+            ApiKey::DeleteTopics => peer.queue(to, topics.delete(decode_request(frame)?)?),
+            other => bail!("the floor does not serve {other:?}"),
+        }
+        Ok(())
+    }
+}
