@@ -7,22 +7,28 @@
 //!
 //! This API is internal to Spliceway and may change in any release.
 
+mod compaction;
 mod config;
 mod data_dir;
 pub mod disk;
 mod epochs;
 mod error;
 mod handles;
+pub mod inspect;
 mod log;
 mod producers;
 mod segment;
 mod text_format;
 
+pub use compaction::{
+    Abort, Cleaned, Cleaning, CleaningError, CleaningLimits, CleaningStep, Install, Installed,
+    Replacement,
+};
 pub use config::LogConfig;
 pub use data_dir::{DataDir, PartitionName};
 pub use error::{Damage, Result, StorageError};
 pub use handles::Handles;
 pub use log::{
-    Admission, Append, AppendError, Appended, DataSync, Expiry, Flush, Log, LogPosition, Lookup,
-    NewSegment, Read, Region, Removal, Roll, TimeLookup, TimestampedOffset, Writeback,
+    Admission, Append, AppendError, Appended, DataSync, Expiry, Filth, Flush, Log, LogPosition,
+    Lookup, NewSegment, Read, Region, Removal, Roll, TimeLookup, TimestampedOffset, Writeback,
 };

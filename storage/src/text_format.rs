@@ -46,7 +46,8 @@ pub(crate) fn read<T, const FIELDS: usize>(
         fields.try_into().ok().and_then(&parse).ok_or_else(|| damaged(line, "an entry"))
     };
     let entries = lines.map(entry).collect::<Result<Vec<T>>>()?;
-    if entries.len() as i64 != count {
+    // Without the last newline, the last number may have lost digits.
+    if entries.len() as i64 != count || !text.ends_with('\n') {
         return Err(damaged(&text[text.len()..], &format!("{count} entries")));
     }
     Ok(Some(entries))

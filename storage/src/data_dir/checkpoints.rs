@@ -22,6 +22,15 @@ pub(crate) enum Checkpoint {
 impl Checkpoint {
     const ALL: [Self; 3] = [Self::RecoveryPoint, Self::LogStart, Self::Cleaned];
 
+    /// Empty if the file is missing.
+    pub(crate) fn read(self, folder: &Folder) -> Result<BTreeMap<PartitionName, Offset>> {
+        let entries = text_format::read(folder, self.file_name(), |[topic, index, offset]| {
+            let name = PartitionName { topic: topic.into(), index: index.parse().ok()? };
+            Some((name, Offset::from_wire(offset.parse().ok()?)?))
+        })?;
+        Ok(entries.into_iter().flatten().collect())
+    }
+
     fn file_name(self) -> &'static str {
         match self {
             Self::RecoveryPoint => "recovery-point-offset-checkpoint",
@@ -54,18 +63,13 @@ impl Checkpoints {
     pub(super) fn read(folder: &Folder, present: &[PartitionName]) -> Result<Self> {
         let mut state = State::default();
         for (checkpoint, table) in Checkpoint::ALL.into_iter().zip(&mut state.tables) {
-            let entries =
-                text_format::read(folder, checkpoint.file_name(), |[topic, index, offset]| {
-                    let name = PartitionName { topic: topic.into(), index: index.parse().ok()? };
-                    Some((name, Offset::from_wire(offset.parse().ok()?)?))
-                });
-            table.offsets = match entries {
+            table.offsets = match checkpoint.read(folder) {
                 // These two only save work. Without log starts, deleted records would come back.
                 Err(error @ StorageError::Damaged { .. }) if checkpoint != Checkpoint::LogStart => {
                     tracing::warn!("{error}; going on without it");
                     BTreeMap::new()
                 }
-                entries => entries?.into_iter().flatten().collect(),
+                offsets => offsets?,
             };
         }
         let mut absent: BTreeSet<_> =
@@ -82,6 +86,10 @@ impl Checkpoints {
 
     pub(super) fn get(&self, checkpoint: Checkpoint, name: &PartitionName) -> Option<Offset> {
         self.state().tables[checkpoint as usize].offsets.get(name).copied()
+    }
+
+    pub(super) fn lists(&self, name: &PartitionName) -> bool {
+        self.state().tables.iter().any(|table| table.offsets.contains_key(name))
     }
 
     /// Offsets only grow.

@@ -10,8 +10,8 @@ use spliceway_protocol::{BrokerId, Uuid};
 
 pub(crate) use checkpoints::Checkpoint;
 use checkpoints::Checkpoints;
-pub(crate) use partition_dir::PartitionDir;
 pub use partition_dir::PartitionName;
+pub(crate) use partition_dir::{PartitionDir, has_identity};
 
 use crate::disk::{Access, File, Folder, Space};
 use crate::error::IfFound;
@@ -41,11 +41,16 @@ pub struct DataDir {
 impl DataDir {
     /// Creates the directory if it is missing, and locks it.
     pub fn open(folder: Folder, handles: Arc<Handles>) -> Result<Arc<Self>> {
-        folder.create()?;
+        if !folder.contains(LOCK_FILE)? {
+            folder.create()?;
+            folder.sync_ancestors();
+        }
         let lock = folder.open(LOCK_FILE, Access::Create)?;
         if !lock.try_lock()? {
             return Err(StorageError::InUse { path: folder.path().into() });
         }
+        // A killed process may have renamed a checkpoint or a partition, and we will rely on that.
+        folder.sync()?;
         let checkpoints = Checkpoints::read(&folder, &partitions_in(&folder)?)?;
         let dir = Self { folder, handles, checkpoints, reserve: Mutex::new(0), _lock: lock };
         dir.restore_reserve();
@@ -106,11 +111,14 @@ impl DataDir {
         config: Arc<LogConfig>,
         now_ms: i64,
     ) -> Result<Log> {
-        // The offsets of an earlier topic of this name must never be taken for the new one's.
+        let dir = PartitionDir::new(self, name);
+        if self.checkpoints.lists(name) && !has_identity(&dir.folder)? {
+            self.checkpoints.forget(name);
+        }
+        // The offsets of an earlier directory of this name must never be taken for this one's.
         if self.checkpoints.is_forgotten(name) {
             self.save_checkpoints()?;
         }
-        let dir = PartitionDir::new(self, name);
         match dir.topic_id()? {
             Some(found) if found != topic => {
                 let (found, expected) = (format!("topic {found}"), format!("topic {topic}"));
@@ -158,6 +166,8 @@ impl DataDir {
     /// Deletes the files of removed partitions.
     pub fn purge(&self) -> Result<()> {
         for name in self.folder.list()?.iter().filter(|name| is_removed_partition(name)) {
+            // Or power loss could give a half-deleted directory its old name back.
+            self.folder.sync()?;
             self.folder.child(name).destroy()?;
         }
         self.restore_reserve();
@@ -200,7 +210,11 @@ impl DataDir {
     }
 }
 
-fn partitions_in(folder: &Folder) -> Result<Vec<PartitionName>> {
+pub(crate) fn is_data_dir(folder: &Folder) -> Result<bool> {
+    Ok(folder.contains(LOCK_FILE)? || !partitions_in(folder)?.is_empty())
+}
+
+pub(crate) fn partitions_in(folder: &Folder) -> Result<Vec<PartitionName>> {
     let mut names: Vec<_> =
         folder.list()?.iter().filter_map(|name| PartitionName::parse(name)).collect();
     names.sort_unstable();

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use spliceway_protocol::{Offset, Uuid};
 
 use super::{Checkpoint, DataDir};
-use crate::disk::{Access, Folder};
-use crate::error::IfFound;
+use crate::disk::Folder;
 use crate::{Handles, Result, StorageError};
 
 const METADATA_FILE: &str = "partition.metadata";
@@ -21,7 +20,7 @@ pub struct PartitionName {
 }
 
 impl PartitionName {
-    pub(super) fn parse(dir_name: &str) -> Option<Self> {
+    pub(crate) fn parse(dir_name: &str) -> Option<Self> {
         let (topic, index) = dir_name.rsplit_once('-')?;
         let name = Self { topic: topic.into(), index: index.parse().ok()? };
         (!topic.is_empty() && name.to_string() == dir_name).then_some(name)
@@ -32,6 +31,12 @@ impl fmt::Display for PartitionName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}-{}", self.topic, self.index)
     }
+}
+
+/// A partition's identity is durable before a checkpoint lists it. A directory that is listed and
+/// has none was therefore copied here, in place of ours.
+pub(crate) fn has_identity(partition: &Folder) -> Result<bool> {
+    partition.contains(METADATA_FILE)
 }
 
 pub(crate) struct PartitionDir {
@@ -62,6 +67,15 @@ impl PartitionDir {
         self.parent.checkpoints.raise(checkpoint, &self.name, offset);
     }
 
+    /// Raises a checkpoint durably.
+    pub(crate) fn save_checkpoint(&self, checkpoint: Checkpoint, offset: Offset) -> Result<()> {
+        if self.checkpoint(checkpoint).is_none() {
+            self.sync_identity()?;
+        }
+        self.raise_checkpoint(checkpoint, offset);
+        self.parent.save_checkpoints()
+    }
+
     /// `None` if the file is missing or unreadable, as power loss can leave it in a new partition.
     pub(super) fn topic_id(&self) -> Result<Option<Uuid>> {
         let bytes = self.folder.read(METADATA_FILE)?.unwrap_or_default();
@@ -81,11 +95,10 @@ impl PartitionDir {
         self.folder.write(METADATA_FILE, text.as_bytes()).map(drop)
     }
 
-    /// Makes the directory itself durable, and its topic id. Creating it did not.
+    /// Makes the directory, its entries and its topic id durable. Creating it did not.
     pub(crate) fn sync_identity(&self) -> Result<()> {
-        if let Some(file) = self.folder.open(METADATA_FILE, Access::Read).if_found()? {
-            file.sync()?;
-        }
+        self.folder.sync_file(METADATA_FILE)?;
+        self.folder.sync()?;
         self.parent.folder.sync()
     }
 }

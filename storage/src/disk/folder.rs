@@ -5,6 +5,8 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use spliceway_protocol::batch::HEADER_BYTES;
+
 use super::{Access, Disk, DiskFile, Mapping, Patience, Space};
 use crate::error::IfFound;
 use crate::{Damage, Result, StorageError};
@@ -55,6 +57,13 @@ impl Folder {
         named("sync directory", &self.path, self.disk.sync_dir(&self.path))
     }
 
+    /// Makes the directory's own name durable, as far up as this user may look.
+    pub(crate) fn sync_ancestors(&self) {
+        for ancestor in self.path.ancestors().skip(1) {
+            let _unreadable = self.disk.sync_dir(&ancestor.join("."));
+        }
+    }
+
     pub(crate) fn sync_file_system(&self) -> Result<()> {
         named("sync", &self.path, self.disk.sync_everything(&self.path))
     }
@@ -77,6 +86,21 @@ impl Folder {
     pub(crate) fn remove(&self, name: &str) -> Result<()> {
         let path = self.path.join(name);
         named("delete", &path, self.disk.remove_file(&path)).if_found().map(drop)
+    }
+
+    /// Deletes a file whose bytes must not come back, even if its name does after power loss.
+    pub(crate) fn discard(&self, name: &str) -> Result<()> {
+        self.open(name, Access::Replace)?.sync()?;
+        self.remove(name)
+    }
+
+    pub(crate) fn contains(&self, name: &str) -> Result<bool> {
+        Ok(self.open(name, Access::Read).if_found()?.is_some())
+    }
+
+    /// Succeeds if the file is missing.
+    pub(crate) fn sync_file(&self, name: &str) -> Result<()> {
+        self.open(name, Access::Read).if_found()?.map_or(Ok(()), |file| file.sync())
     }
 
     /// The whole of a small file, or `None` if it is missing.
@@ -147,11 +171,25 @@ impl File {
         named("truncate", &self.path, self.inner.truncate(size))
     }
 
+    /// Ends a segment at `size` for good. The first batch that goes is spoilt beforehand: if the
+    /// process dies before the last sync, power loss can still undo the truncation.
+    pub fn cut(&self, size: u64) -> Result<()> {
+        let excess = self.size()?.saturating_sub(size).min(HEADER_BYTES as u64) as usize;
+        if excess == 0 {
+            return Ok(());
+        }
+        match self.write_at(&[0; HEADER_BYTES][..excess], size) {
+            Err(error) if error.is_disk_full() => {}
+            written => written.and_then(|()| self.sync())?,
+        }
+        self.truncate(size).and_then(|()| self.sync())
+    }
+
     pub(crate) fn allocate(&self, size: u64) -> Result<()> {
         named("allocate", &self.path, self.inner.allocate(size))
     }
 
-    pub(crate) fn sync(&self) -> Result<()> {
+    pub fn sync(&self) -> Result<()> {
         named("sync", &self.path, self.inner.sync())
     }
 
@@ -161,6 +199,10 @@ impl File {
 
     pub(crate) fn modified_ms(&self) -> Result<i64> {
         named("measure", &self.path, self.inner.modified_ms())
+    }
+
+    pub(crate) fn set_modified_ms(&self, modified_ms: i64) -> Result<()> {
+        named("set the time of", &self.path, self.inner.set_modified_ms(modified_ms))
     }
 
     pub(crate) fn map(&self, len: usize) -> Result<Box<dyn Mapping>> {

@@ -62,6 +62,7 @@ pub trait DiskFile: Send + Sync {
     /// Starts writing a range to the device. Promises nothing.
     fn start_writeback(&self, position: u64, len: u64) -> io::Result<()>;
     fn modified_ms(&self) -> io::Result<i64>;
+    fn set_modified_ms(&self, modified_ms: i64) -> io::Result<()>;
     /// Maps the first `len` bytes, which must not change while the mapping lives.
     fn map(&self, len: usize) -> io::Result<Box<dyn Mapping>>;
     /// Takes an exclusive lock until the file is closed. False if another process has it.

@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::mpsc::{self, SyncSender};
+use std::time::{Duration, UNIX_EPOCH};
 
 use rustix::fs::FallocateFlags;
 use rustix::io::{Errno, ReadWriteFlags};
@@ -147,6 +148,10 @@ impl DiskFile for RealFile {
     fn modified_ms(&self) -> io::Result<i64> {
         let metadata = self.file().metadata()?;
         Ok(metadata.mtime().saturating_mul(1000).saturating_add(metadata.mtime_nsec() / 1_000_000))
+    }
+
+    fn set_modified_ms(&self, modified_ms: i64) -> io::Result<()> {
+        self.file().set_modified(UNIX_EPOCH + Duration::from_millis(modified_ms.max(0) as u64))
     }
 
     fn map(&self, len: usize) -> io::Result<Box<dyn Mapping>> {

@@ -71,7 +71,8 @@ impl Append {
         self.len
     }
 
-    /// Where in [`Log::active_file`] the bytes go. After a failed write, cut the file back to here.
+    /// Where in [`Log::active_file`] the bytes go. After a failed write,
+    /// [`cut`](crate::disk::File::cut) the file back to here.
     pub fn position(&self) -> u64 {
         self.position
     }

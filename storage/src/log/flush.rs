@@ -14,9 +14,8 @@ use spliceway_protocol::Offset;
 use super::Log;
 use crate::Result;
 use crate::data_dir::{Checkpoint, PartitionDir};
-use crate::disk::{Access, File, Patience};
+use crate::disk::{File, Patience};
 use crate::epochs::{self, Epochs};
-use crate::error::IfFound;
 use crate::producers::{Producers, snapshot};
 use crate::segment::index::IndexWrite;
 use crate::segment::{FileKind, SegmentFiles};
@@ -52,8 +51,10 @@ pub(super) struct Durability {
     /// The snapshots on disk.
     pub(super) snapshots: BTreeSet<Offset>,
     pub(super) pending_snapshots: Vec<(Offset, Vec<u8>)>,
-    /// What `leader-epoch-checkpoint` holds.
-    pub(super) stored_epochs: Epochs,
+    /// What `leader-epoch-checkpoint` holds, if it can be read.
+    pub(super) stored_epochs: Option<Epochs>,
+    /// Recovery had to rebuild producers or epochs, and would again.
+    pub(super) rebuilt: bool,
 }
 
 impl Durability {
@@ -108,13 +109,11 @@ impl DataSync {
         for files in &self.segments {
             files.log(Patience::Wait)?.sync()?;
         }
-        if self.linked.is_none() {
-            self.dir.sync_identity()?;
+        match self.linked {
+            None => self.dir.sync_identity(),
+            Some(base) if base < self.active_base => self.dir.folder.sync(),
+            Some(_) => Ok(()),
         }
-        if self.linked != Some(self.active_base) {
-            self.dir.folder.sync()?;
-        }
-        Ok(())
     }
 }
 
@@ -141,9 +140,7 @@ impl Flush {
         };
         for (files, writes) in &self.indexes {
             for write in writes {
-                if let Some(file) = files.open(write.kind, Access::Read).if_found()? {
-                    file.sync()?;
-                }
+                files.dir.folder.sync_file(&write.kind.name(files.base))?;
             }
         }
         full.data.run()?;
@@ -180,7 +177,7 @@ impl Flush {
         };
         let folder = &full.data.dir.folder;
         for (offset, bytes) in &full.snapshots {
-            let file = folder.write(&FileKind::Snapshot.name(*offset), bytes)?;
+            let file = snapshot::write(folder, *offset, bytes)?;
             if durably {
                 file.sync()?;
             }
@@ -220,25 +217,29 @@ impl Log {
     }
 
     pub fn begin_data_sync(&self, now_ms: i64) -> DataSync {
+        // The segment that was active at the last sync may since have had a failed write cut off.
+        let Durability { synced, linked, .. } = self.durability;
+        let first = self.segments.partition_point(|segment| {
+            segment.next_offset < synced || Some(segment.base()) < linked
+        });
         DataSync {
             dir: self.dir.clone(),
-            segments: self
-                .segments_from(self.durability.synced)
-                .map(|segment| segment.files.clone())
-                .collect(),
+            segments: self.segments[first..].iter().map(|segment| segment.files.clone()).collect(),
             end: self.end().offset,
             active_base: self.active().base(),
-            linked: self.durability.linked,
+            linked,
             started_ms: now_ms,
         }
     }
 
     pub fn finish_data_sync(&mut self, sync: &DataSync) {
-        let appended_since = self.end().offset > sync.end;
+        let end = self.end().offset;
         let durability = &mut self.durability;
-        durability.synced = durability.synced.max(sync.end);
         durability.linked = durability.linked.max(Some(sync.active_base));
-        durability.unsynced_since_ms = appended_since.then_some(sync.started_ms);
+        if sync.end >= durability.synced {
+            durability.synced = sync.end;
+            durability.unsynced_since_ms = (end > sync.end).then_some(sync.started_ms);
+        }
     }
 
     /// The next range of at least `bytes` whose writeback has not been started.
@@ -253,13 +254,13 @@ impl Log {
 
     /// True if a restart now would have to scan something.
     pub fn is_dirty(&self) -> bool {
-        self.durability.recovery_point < self.end().offset
-            || !self.durability.pending_snapshots.is_empty()
+        self.durability.recovery_point < self.end().offset || self.needs_full_flush(u64::MAX)
     }
 
-    /// True after a roll, and when a restart would scan more than `max_bytes`.
+    /// True after a roll or a rebuild, and when a restart would scan more than `max_bytes`.
     pub fn needs_full_flush(&self, max_bytes: u64) -> bool {
         self.durability.unflushed_bytes >= max_bytes.max(1)
+            || self.durability.rebuilt
             || !self.durability.pending_snapshots.is_empty()
     }
 
@@ -269,10 +270,9 @@ impl Log {
 
     pub fn begin_index_flush(&self) -> Flush {
         let point = self.durability.recovery_point;
-        let active = self.active().base();
         let unflushed = self.segments.iter().filter(|segment| {
             let unwritten = !segment.offsets.tail().is_empty() || !segment.times.tail().is_empty();
-            unwritten || segment.next_offset > point || segment.base() == active
+            unwritten || segment.next_offset >= point
         });
         let writes = unflushed.map(|segment| {
             (segment.files.clone(), [segment.offsets.unwritten(), segment.times.unwritten()])
@@ -283,13 +283,12 @@ impl Log {
     pub fn begin_full_flush(&self, now_ms: i64) -> Flush {
         let (durability, end) = (&self.durability, self.end().offset);
         let mut snapshots = durability.pending_snapshots.clone();
-        if snapshots.last().is_none_or(|&(offset, _)| offset != end)
-            && !durability.snapshots.contains(&end)
-        {
+        if snapshots.last().is_none_or(|&(offset, _)| offset != end) {
             snapshots.push((end, snapshot::encode(&self.producers)));
         }
-        // The previous one stays, because the checkpoint on disk may still name its offset.
-        let superseded = durability.snapshots.range(..durability.recovery_point);
+        let first = self.segments[0].base();
+        snapshots.retain(|(offset, _)| *offset >= first && !durability.snapshots.contains(offset));
+        let superseded = durability.snapshots.range(..end);
         let starts_segment = |offset: &Offset| {
             self.segments.binary_search_by_key(offset, |segment| segment.base()).is_ok()
         };
@@ -301,7 +300,8 @@ impl Log {
                 .copied()
                 .filter(|offset| !starts_segment(offset))
                 .collect(),
-            epochs: (self.epochs != durability.stored_epochs).then(|| self.epochs.clone()),
+            epochs: (Some(&self.epochs) != durability.stored_epochs.as_ref())
+                .then(|| self.epochs.clone()),
         };
         Flush { full: Some(full), ..self.begin_index_flush() }
     }
@@ -324,8 +324,7 @@ impl Log {
         durability.snapshots.retain(|offset| !full.obsolete_snapshots.contains(offset));
         durability.snapshots.extend(full.snapshots.iter().map(|&(offset, _)| offset));
         durability.pending_snapshots.retain(|&(offset, _)| offset > full.data.active_base);
-        if let Some(epochs) = full.epochs {
-            durability.stored_epochs = epochs;
-        }
+        durability.stored_epochs = full.epochs.or(durability.stored_epochs.take());
+        durability.rebuilt = false;
     }
 }

@@ -1,6 +1,7 @@
 //! The log of one partition. Each file here is one thing that can happen to it.
 
 mod append;
+mod cleaning;
 mod flush;
 mod read;
 mod recovery;
@@ -14,6 +15,8 @@ use std::sync::Arc;
 use spliceway_protocol::{LeaderEpoch, Offset};
 
 pub use append::{Admission, Append, AppendError, Appended};
+use cleaning::Cleanliness;
+pub use cleaning::Filth;
 use flush::Durability;
 pub use flush::{DataSync, Flush, Writeback};
 use read::RecentAppend;
@@ -49,6 +52,7 @@ pub struct Log {
     epochs: Epochs,
     recent: VecDeque<RecentAppend>,
     durability: Durability,
+    cleanliness: Cleanliness,
 }
 
 impl Log {

@@ -9,13 +9,13 @@ use std::sync::Arc;
 
 use spliceway_protocol::Offset;
 
-use super::{Durability, Log};
+use super::{Cleanliness, Durability, Log};
 use crate::data_dir::{Checkpoint, PartitionDir};
 use crate::disk::Patience;
 use crate::epochs::Epochs;
 use crate::producers::{Producers, snapshot};
 use crate::segment::{FileKind, Loader, Segment, SegmentFiles};
-use crate::{Damage, LogConfig, Result, StorageError};
+use crate::{Damage, LogConfig, Result, StorageError, compaction};
 
 struct Recovery<'a> {
     dir: &'a Arc<PartitionDir>,
@@ -30,6 +30,7 @@ impl Log {
         config: Arc<LogConfig>,
         now_ms: i64,
     ) -> Result<Self> {
+        compaction::recover(&dir)?;
         let (bases, mut snapshots) = take_inventory(&dir)?;
         let start = dir.checkpoint(Checkpoint::LogStart).unwrap_or_default();
         let listed = dir.checkpoint(Checkpoint::RecoveryPoint);
@@ -39,15 +40,16 @@ impl Log {
         let recovery = Recovery { dir: &dir, config: &config, point, now_ms };
 
         let segments = recovery.segments(&bases, start)?;
-        let (producers, snapshot_offset) = recovery.latest_snapshot(&mut snapshots)?;
-        let stored_epochs = recovery.stored_epochs()?;
+        let (producers, snapshot_offset) = recovery.latest_snapshot(&mut snapshots, &segments)?;
+        let stored_epochs = unless_damaged(Epochs::read(&dir.folder))?.flatten();
         let mut log = Self {
             start: segments[0].base(),
             segments,
             producers,
             epochs: stored_epochs.clone().unwrap_or_default(),
             recent: VecDeque::new(),
-            durability: Durability { listed: listed.is_some(), snapshots, ..Durability::default() },
+            durability: Durability { snapshots, ..Durability::default() },
+            cleanliness: Cleanliness::default(),
             dir,
             config,
         };
@@ -58,17 +60,18 @@ impl Log {
             now_ms,
         )?;
         log.raise_start(start);
+        log.resume_cleaning();
 
         // What a killed process wrote is in the page cache, and no more durable for being read.
         let durable = point.max(log.segments[0].base());
         let unflushed_bytes = log.segments_from(durable).map(|segment| segment.size).sum();
         let durability = &mut log.durability;
         (durability.recovery_point, durability.synced) = (durable, durable);
-        durability.stored_epochs = stored_epochs.unwrap_or_default();
-        if log.is_dirty() {
+        durability.rebuilt = snapshot_offset < durable
+            || (stored_epochs.is_none() && durable > log.segments[0].base());
+        durability.stored_epochs = stored_epochs;
+        if durable < log.end().offset {
             log.durability.appended(unflushed_bytes, now_ms);
-        } else if snapshot_offset < durable {
-            log.durability.pending_snapshots.push((durable, snapshot::encode(&log.producers)));
         }
         log.durability.written_back = log.active().size;
         Ok(log)
@@ -117,10 +120,6 @@ fn take_inventory(dir: &PartitionDir) -> Result<(Vec<Offset>, BTreeSet<Offset>)>
 
 impl Recovery<'_> {
     fn segments(&self, bases: &[Offset], start: Offset) -> Result<Vec<Segment>> {
-        // Those before the log start were about to be deleted.
-        let (deleted, bases) =
-            bases.split_at(bases.partition_point(|&base| base <= start).saturating_sub(1));
-        self.delete(deleted.iter())?;
         let mut segments = Vec::with_capacity(bases.len().max(1));
         for (index, &base) in bases.iter().enumerate() {
             let (segment, is_last) = self.segment(base, &bases[index + 1..])?;
@@ -142,12 +141,8 @@ impl Recovery<'_> {
             return Ok(segments);
         }
         // A new log, or one whose records up to its start were lost with the power.
-        let fresh = Segment::empty(SegmentFiles::create(self.dir.clone(), start)?, self.now_ms);
-        if !segments.is_empty() {
-            self.dir.folder.sync()?;
-            segments.iter().try_for_each(|segment| segment.files.delete())?;
-        }
-        Ok(vec![fresh])
+        segments.iter().try_for_each(|segment| segment.files.delete())?;
+        Ok(vec![Segment::empty(SegmentFiles::create(self.dir.clone(), start)?, self.now_ms)])
     }
 
     /// Loads one segment. If the log ends in it, deletes the `later` ones and says so.
@@ -190,10 +185,13 @@ impl Recovery<'_> {
                 self.dir.name,
                 later.len()
             );
-            self.delete(later.iter().rev())?;
+            self.discard(later)?;
         }
         let (segment, reindexed) = loaded.repair(!is_last)?;
         if reindexed && wholly_synced {
+            // No flush will come back to this segment.
+            self.dir.folder.sync_file(&FileKind::OffsetIndex.name(base))?;
+            self.dir.folder.sync_file(&FileKind::TimeIndex.name(base))?;
             tracing::info!("rebuilt the indexes of {}", path().display());
         }
         if !is_last {
@@ -202,48 +200,57 @@ impl Recovery<'_> {
         Ok((segment, is_last))
     }
 
-    fn delete<'a>(&self, mut bases: impl ExactSizeIterator<Item = &'a Offset>) -> Result<()> {
-        if bases.len() == 0 {
-            return Ok(());
+    fn discard(&self, bases: &[Offset]) -> Result<()> {
+        for &base in bases.iter().rev() {
+            self.dir.folder.discard(&FileKind::Log.name(base))?;
+            SegmentFiles::new(self.dir.clone(), base).delete()?;
         }
-        bases.try_for_each(|&base| SegmentFiles::new(self.dir.clone(), base).delete())?;
         self.dir.folder.sync()
     }
 
-    /// The producers of the latest usable snapshot, and its offset. Deletes the ones after it: the
-    /// offsets of lost records will be given out again.
-    fn latest_snapshot(&self, snapshots: &mut BTreeSet<Offset>) -> Result<(Producers, Offset)> {
-        let before = snapshots.len();
-        let mut found = Default::default();
-        while let Some(&offset) = snapshots.last() {
-            let name = FileKind::Snapshot.name(offset);
-            if offset <= self.point {
-                match snapshot::read(&self.dir.folder, &name, self.now_ms) {
-                    Err(error @ StorageError::Damaged { .. }) => {
-                        tracing::warn!("{error}; rebuilding it")
-                    }
-                    producers => {
-                        found = (producers?, offset);
-                        break;
-                    }
+    /// The producers of the latest usable snapshot, and its offset. One past the end is discarded,
+    /// since the offsets of lost records will be given out again. So is one before the first
+    /// segment: it would refuse the next batch of a producer that wrote in between.
+    fn latest_snapshot(
+        &self,
+        snapshots: &mut BTreeSet<Offset>,
+        segments: &[Segment],
+    ) -> Result<(Producers, Offset)> {
+        let usable = segments[0].base()..=segments[segments.len() - 1].next_offset;
+        let mut found = None;
+        for offset in snapshots.clone().into_iter().rev() {
+            let is_kept = match found {
+                Some(_) => offset <= self.point,
+                None if usable.contains(&offset) => {
+                    found = self.snapshot(offset)?.map(|producers| (producers, offset));
+                    found.is_some()
                 }
+                None => false,
+            };
+            if !is_kept {
+                self.dir.folder.discard(&FileKind::Snapshot.name(offset))?;
+                snapshots.remove(&offset);
             }
-            self.dir.folder.remove(&name)?;
-            snapshots.pop_last();
         }
-        if snapshots.len() < before {
-            self.dir.folder.sync()?;
-        }
-        Ok(found)
+        Ok(found.unwrap_or_default())
     }
 
-    fn stored_epochs(&self) -> Result<Option<Epochs>> {
-        match Epochs::read(&self.dir.folder) {
-            Err(error @ StorageError::Damaged { .. }) => {
-                tracing::warn!("{error}; rebuilding it");
-                Ok(None)
-            }
-            epochs => epochs,
+    fn snapshot(&self, offset: Offset) -> Result<Option<Producers>> {
+        let name = FileKind::Snapshot.name(offset);
+        if offset > self.point {
+            self.dir.folder.sync_file(&name)?;
         }
+        unless_damaged(snapshot::read(&self.dir.folder, &name, self.now_ms))
+    }
+}
+
+/// For files that the segments can replace.
+fn unless_damaged<T>(content: Result<T>) -> Result<Option<T>> {
+    match content {
+        Err(error @ StorageError::Damaged { .. }) => {
+            tracing::warn!("{error}; rebuilding it");
+            Ok(None)
+        }
+        content => content.map(Some),
     }
 }

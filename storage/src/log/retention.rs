@@ -7,6 +7,7 @@ use spliceway_protocol::Offset;
 use super::Log;
 use crate::Result;
 use crate::data_dir::{Checkpoint, PartitionDir};
+use crate::producers::snapshot;
 use crate::segment::{FileKind, Segment, SegmentFiles};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -23,10 +24,19 @@ pub struct Removal {
     dir: Arc<PartitionDir>,
     segments: Vec<Arc<SegmentFiles>>,
     snapshots: Vec<Offset>,
+    /// Producers outlive their records, so a snapshot must cover those that go.
+    new_snapshot: Option<(Offset, Vec<u8>)>,
 }
 
 impl Removal {
     pub fn run(&self) -> Result<()> {
+        if let Some((offset, bytes)) = &self.new_snapshot {
+            let write = || snapshot::write(&self.dir.folder, *offset, bytes)?.sync();
+            match self.dir.parent.with_reserve(write) {
+                Err(error) if error.is_shortage() => tracing::warn!("{error}; going on without it"),
+                written => written?,
+            }
+        }
         // The log's offsets must survive its last old segment, so the next one's name goes first.
         self.dir.folder.sync()?;
         self.segments.iter().try_for_each(|files| files.delete())?;
@@ -81,12 +91,12 @@ impl Log {
         let segments = self.segments.drain(..count).map(|segment| segment.files).collect();
         let base = self.segments[0].base();
         self.raise_start(base);
-        // The latest snapshot stays: producers outlive their records.
-        let durability = &mut self.durability;
-        let kept_from = durability.snapshots.last().map_or(base, |&latest| latest.min(base));
-        let kept = durability.snapshots.split_off(&kept_from);
-        let snapshots = std::mem::replace(&mut durability.snapshots, kept).into_iter().collect();
-        Some(Removal { dir: self.dir.clone(), segments, snapshots })
+        let end = self.end().offset;
+        let mut kept = self.durability.snapshots.split_off(&base);
+        let new_snapshot = kept.is_empty().then(|| (end, snapshot::encode(&self.producers)));
+        kept.extend(new_snapshot.as_ref().map(|_| end));
+        let snapshots = Vec::from_iter(std::mem::replace(&mut self.durability.snapshots, kept));
+        Some(Removal { dir: self.dir.clone(), segments, snapshots, new_snapshot })
     }
 
     /// Hides the records before `offset`, which must not be past the end. That survives a restart
@@ -95,10 +105,7 @@ impl Log {
         assert!(offset <= self.end().offset, "the start cannot pass the end");
         self.raise_start(offset);
         let (dir, start) = (self.dir.clone(), self.start);
-        move || {
-            dir.raise_checkpoint(Checkpoint::LogStart, start);
-            dir.parent.save_checkpoints()
-        }
+        move || dir.save_checkpoint(Checkpoint::LogStart, start)
     }
 
     pub(super) fn raise_start(&mut self, offset: Offset) {

@@ -23,25 +23,25 @@ pub struct NewSegment(Arc<SegmentFiles>);
 
 impl Roll {
     pub fn run(&self) -> Result<NewSegment> {
-        // Recovery takes the closed segments of an unlisted log for synced, as in an imported one.
-        if let Some(point) = self.unlisted_point {
-            self.dir.raise_checkpoint(Checkpoint::RecoveryPoint, point);
-            self.dir.parent.save_checkpoints()?;
-        }
-        SegmentFiles::create(self.dir.clone(), self.base).map(NewSegment)
+        self.list().and_then(|()| self.create())
     }
 
     /// Runs a roll that lets retention free space, on a full disk too.
     pub fn run_to_free_space(&self) -> Result<NewSegment> {
-        self.run().or_else(|error| {
-            if !error.is_disk_full() {
-                return Err(error);
-            }
-            self.dir.parent.save_checkpoints()?;
-            self.dir
-                .parent
-                .with_reserve(|| SegmentFiles::create(self.dir.clone(), self.base).map(NewSegment))
-        })
+        self.list().and_then(|()| self.dir.parent.with_reserve(|| self.create()))
+    }
+
+    fn list(&self) -> Result<()> {
+        // Recovery takes the closed segments of an unlisted log for synced, as in an imported one.
+        let Some(point) = self.unlisted_point else {
+            return Ok(());
+        };
+        let point = self.dir.checkpoint(Checkpoint::RecoveryPoint).unwrap_or(point);
+        self.dir.save_checkpoint(Checkpoint::RecoveryPoint, point)
+    }
+
+    fn create(&self) -> Result<NewSegment> {
+        SegmentFiles::create(self.dir.clone(), self.base).map(NewSegment)
     }
 }
 

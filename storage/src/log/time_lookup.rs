@@ -4,9 +4,9 @@ use spliceway_protocol::batch::{Decompressor, NO_TIMESTAMP};
 use spliceway_protocol::{LeaderEpoch, Offset};
 
 use super::Log;
+use crate::Result;
 use crate::disk::{File, Patience};
-use crate::segment::{FileKind, Located, Scanner, Segment};
-use crate::{Damage, Result};
+use crate::segment::{FileKind, Segment};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct TimestampedOffset {
@@ -30,8 +30,7 @@ pub struct TimeLookup {
 impl Log {
     /// Looks for the first record whose timestamp is at least `timestamp`.
     pub fn find_timestamp(&self, timestamp: i64) -> TimeLookup {
-        // The first has the answer, unless its newest record is before the log start or has been
-        // compacted out of a batch that stays.
+        // The first has the answer, unless its newest record is before the log start.
         const MAX_CANDIDATES: usize = 16;
         let candidates =
             self.segments_from(self.start).filter(|segment| segment.newest.timestamp >= timestamp);
@@ -101,8 +100,13 @@ impl Search {
         let mut best = None;
         while let Some(batch) = next {
             if batch.header.max_timestamp >= least {
-                for found in records(&mut self.decompressor, &file, &mut scanner, &batch)? {
-                    let found = found?;
+                for record in scanner.records(&batch, &mut self.decompressor)? {
+                    let record = record?;
+                    let found = TimestampedOffset {
+                        timestamp: record.timestamp_in(&batch.header),
+                        offset: record.offset,
+                        leader_epoch: batch.header.leader_epoch,
+                    };
                     if found.offset < self.log_start || found.timestamp < least {
                         continue;
                     }
@@ -130,22 +134,4 @@ fn earliest_with(segment: &Segment, file: &File, timestamp: i64) -> Result<Offse
         }
         _ => segment.files.distrust(FileKind::TimeIndex, Patience::Wait).map(|()| segment.base()),
     }
-}
-
-fn records<'a>(
-    decompressor: &'a mut Decompressor,
-    file: &'a File,
-    scanner: &'a mut Scanner<'_>,
-    batch: &'a Located,
-) -> Result<impl Iterator<Item = Result<TimestampedOffset>>> {
-    let header = &batch.header;
-    let damaged = |cause: String| file.damaged(batch.position, Damage::Content(cause));
-    let records = decompressor
-        .records(header, scanner.body(batch)?)
-        .map_err(|error| damaged(error.to_string()))?;
-    Ok(records.map(move |record| {
-        let record = record.map_err(|error| damaged(error.to_string()))?;
-        let (timestamp, offset) = (record.timestamp_in(header), record.offset);
-        Ok(TimestampedOffset { timestamp, offset, leader_epoch: header.leader_epoch })
-    }))
 }

@@ -8,7 +8,8 @@ use bytes::{Buf, BufMut};
 use spliceway_protocol::{Offset, ProducerId};
 
 use super::{Producers, Written};
-use crate::disk::Folder;
+use crate::disk::{File, Folder};
+use crate::segment::FileKind;
 use crate::{Damage, Result, StorageError};
 
 const VERSION: i16 = 1;
@@ -41,6 +42,12 @@ pub(crate) fn encode(producers: &Producers) -> Vec<u8> {
     bytes
 }
 
+/// Does not sync the file, and leaves none if it fails.
+pub(crate) fn write(folder: &Folder, offset: Offset, bytes: &[u8]) -> Result<File> {
+    let name = FileKind::Snapshot.name(offset);
+    folder.write(&name, bytes).or_else(|error| folder.remove(&name).and(Err(error)))
+}
+
 /// One entry of a snapshot.
 pub(crate) struct Entry {
     pub(crate) id: ProducerId,
@@ -66,6 +73,11 @@ pub(crate) fn read_entries(folder: &Folder, name: &str) -> Result<Vec<Entry>> {
         return damaged(Damage::Content("the header does not describe the entries".into()));
     }
     Ok(entries.chunks_exact(ENTRY_BYTES).map(decode_entry).collect())
+}
+
+/// Where in its file an entry is.
+pub(crate) fn place(entry: usize) -> u64 {
+    (HEADER_BYTES + entry * ENTRY_BYTES) as u64
 }
 
 fn decode_entry(mut bytes: &[u8]) -> Entry {

@@ -146,7 +146,7 @@ impl SegmentFiles {
         self.retired.store(true, Ordering::SeqCst);
     }
 
-    fn is_retired(&self) -> bool {
+    pub(crate) fn is_retired(&self) -> bool {
         self.retired.load(Ordering::SeqCst)
     }
 

@@ -110,6 +110,10 @@ impl<E: Entry> Index<E> {
         self.written + self.tail.len()
     }
 
+    pub(crate) fn written(&self) -> usize {
+        self.written
+    }
+
     pub(crate) fn last(&self) -> Option<E> {
         self.last
     }
@@ -140,7 +144,11 @@ impl<E: Entry> Index<E> {
     }
 
     pub(crate) fn wrote(&mut self, write: &IndexWrite) {
-        let entries = write.bytes.len() / E::BYTES;
+        self.mark_written(write.bytes.len() / E::BYTES);
+    }
+
+    /// Notes that the file holds the first `entries` of the tail.
+    pub(crate) fn mark_written(&mut self, entries: usize) {
         self.tail = self.tail.split_off(entries);
         self.written += entries;
     }

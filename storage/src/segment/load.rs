@@ -8,17 +8,11 @@ use std::sync::Arc;
 use spliceway_protocol::Offset;
 use spliceway_protocol::batch::{BatchHeader, NO_TIMESTAMP};
 
-use super::index::{Entry, Index, OffsetEntry, TimeEntry};
-use super::{Located, MAX_SPAN, Scanner, Segment, SegmentFiles};
-use crate::disk::{Access, File, Patience};
-use crate::error::IfFound;
-use crate::{Damage, Result, StorageError};
-
-/// How much of the end of a closed and synced index is checked at start. Lookups check the rest.
-const CHECKED_ENTRIES: u64 = 4096;
-
-/// How much of any other index is read. A longer one is rebuilt from there.
-const MAX_READ_ENTRIES: u64 = 4 << 20;
+use super::index::{OffsetEntry, TimeEntry};
+use super::stored::Stored;
+use super::{Scanner, Segment, SegmentFiles, newest_record};
+use crate::disk::{File, Patience};
+use crate::{Result, StorageError};
 
 pub(crate) struct Loader {
     pub(crate) files: Arc<SegmentFiles>,
@@ -68,8 +62,13 @@ impl Loader {
         times: &Stored<TimeEntry>,
     ) -> Result<Option<Segment>> {
         let base = self.files.base;
-        let offsets = stored_offsets.below(self.recovery_point - base);
-        let Some(entry) = offsets.last() else {
+        // A time index that has lost entries knows the newest timestamp only up to its last one.
+        let timed = match times.trusted().last() {
+            _ if times.is_whole() => i64::MAX,
+            last => last.map_or(0, |entry| i64::from(entry.offset) + 1),
+        };
+        let offsets = stored_offsets.below(timed.min(self.recovery_point - base));
+        let Some(entry) = offsets.last().filter(|entry| entry.position > 0) else {
             return Ok(None);
         };
         let (Some(first), Some(batch)) =
@@ -80,7 +79,7 @@ impl Loader {
         let times = times.below(i64::from(entry.offset) + 1);
         let newest = times.last().unwrap_or(empty.newest);
         let agree = entry.points_at(&batch, base)
-            && batch.max_timestamp.max(first.max_timestamp) <= newest.timestamp;
+            && newest_record(&batch).max(newest_record(&first)) <= newest.timestamp;
         let segment = Segment {
             size: entry.position.into(),
             next_offset: batch.base_offset,
@@ -104,7 +103,7 @@ impl Loader {
         let mut scanner = Scanner::new(file, segment.size..size, Patience::Wait);
         let mut walk = || {
             while let Some(batch) = scanner.next()? {
-                self.check_offsets(file, &batch, segment)?;
+                batch.check_offsets(file, segment.base(), segment.next_offset, self.next_base)?;
                 if check_crcs {
                     scanner.check_crc(&batch)?;
                 }
@@ -116,21 +115,6 @@ impl Loader {
             Err(damage @ StorageError::Damaged { .. }) => Ok(Some(damage)),
             result => result.map(|()| None),
         }
-    }
-
-    /// The CRC does not cover the base offset.
-    fn check_offsets(&self, file: &File, batch: &Located, segment: &Segment) -> Result<()> {
-        let (first, last) = (batch.header.base_offset, batch.header.last_offset());
-        let ordered = segment.next_offset <= first
-            && first <= last
-            && self.next_base.is_none_or(|next| last < next);
-        if ordered && last - segment.base() <= MAX_SPAN && batch.position <= MAX_SPAN as u64 {
-            return Ok(());
-        }
-        Err(file.damaged(
-            batch.position,
-            Damage::Offsets { first, last, previous: segment.next_offset + -1 },
-        ))
     }
 }
 
@@ -154,14 +138,14 @@ fn holds_newest(
     near: &Stored<OffsetEntry>,
 ) -> Result<bool> {
     let floor = near.below(i64::from(newest.offset) + 1).last();
-    if newest.timestamp == NO_TIMESTAMP || (floor.is_none() && near.skipped > 0) {
+    if newest.timestamp == NO_TIMESTAMP || (floor.is_none() && near.is_partial()) {
         return Ok(true);
     }
     let mut scanner =
         Scanner::new(file, floor.map_or(0, |entry| entry.position.into())..size, Patience::Wait);
     while let Some(batch) = intact_header(&mut scanner)? {
         if batch.last_offset() - base >= newest.offset.into() {
-            return Ok(batch.max_timestamp == newest.timestamp);
+            return Ok(newest_record(&batch) == newest.timestamp);
         }
     }
     Ok(false)
@@ -173,9 +157,7 @@ impl Loaded {
     pub(crate) fn repair(mut self, closed: bool) -> Result<(Segment, bool)> {
         let segment = &mut self.segment;
         if self.damage.is_some() {
-            let file = segment.files.log(Patience::Wait)?;
-            file.truncate(segment.size)?;
-            file.sync()?;
+            segment.files.log(Patience::Wait)?.cut(segment.size)?;
         }
         if closed {
             segment.index_newest();
@@ -186,60 +168,5 @@ impl Loaded {
             Err(error) if !error.is_disk_full() => Err(error),
             _ => Ok((self.segment, offsets || times)),
         }
-    }
-}
-
-/// What an index file holds.
-struct Stored<E> {
-    /// `None` if the file is missing.
-    size: Option<u64>,
-    /// How many entries precede those that were read.
-    skipped: usize,
-    /// Up to the first that is out of order.
-    entries: Vec<E>,
-}
-
-impl<E: Entry> Stored<E> {
-    fn read(files: &SegmentFiles, only_the_end: bool) -> Result<Self> {
-        let Some(file) = files.open(E::KIND, Access::Read).if_found()? else {
-            return Ok(Self { size: None, skipped: 0, entries: Vec::new() });
-        };
-        let size = file.size()?;
-        let count = size / E::BYTES as u64;
-        let skipped = if only_the_end { count.saturating_sub(CHECKED_ENTRIES) } else { 0 };
-        let read = (count - skipped).min(MAX_READ_ENTRIES);
-        let bytes = file.read_range(skipped * E::BYTES as u64, read * E::BYTES as u64)?;
-        let mut entries: Vec<E> = bytes.chunks_exact(E::BYTES).map(E::decode).collect();
-        if let Some(last) = entries.windows(2).position(|pair| !pair[1].can_follow(&pair[0])) {
-            // Either of the two may be the damaged one.
-            entries.truncate(last);
-        }
-        Ok(Self { size: Some(size), skipped: skipped as usize, entries })
-    }
-
-    /// The index of the entries below a relative offset.
-    fn below(&self, offset: i64) -> Index<E> {
-        let kept = self.entries.partition_point(|entry| i64::from(entry.offset()) < offset);
-        match self.entries[..kept].last() {
-            Some(&last) => Index::new(self.skipped + kept, Some(last)),
-            None => Index::new(0, None),
-        }
-    }
-
-    /// Finds that the file already holds all of `index`, or cuts it to the part that it does.
-    fn reconcile(&self, index: &mut Index<E>, files: &SegmentFiles) -> Result<bool> {
-        let unwritten = index.unwritten();
-        let complete = self.size == Some((index.len() * E::BYTES) as u64)
-            && self.skipped + self.entries.len() == index.len()
-            && self.entries.ends_with(index.tail());
-        if complete {
-            index.wrote(&unwritten);
-            return Ok(false);
-        }
-        match files.open(E::KIND, Access::Create) {
-            Err(error) if error.is_disk_full() => {}
-            file => file?.truncate(unwritten.position)?,
-        }
-        Ok(true)
     }
 }

@@ -5,6 +5,7 @@ pub(crate) mod index;
 mod load;
 mod names;
 mod scanner;
+mod stored;
 
 use std::sync::Arc;
 
@@ -68,6 +69,11 @@ impl Segment {
         if self.newest.timestamp >= 0 { self.newest.timestamp } else { self.modified_ms }
     }
 
+    /// The time from which `max.compaction.lag.ms` counts.
+    pub(crate) fn oldest_timestamp(&self) -> i64 {
+        if self.first_timestamp >= 0 { self.first_timestamp } else { self.created_ms }
+    }
+
     /// Takes note of the batch that now ends the file, and indexes it as Kafka would.
     #[inline]
     pub(crate) fn observe(&mut self, batch: &BatchHeader, index_interval: u32) {
@@ -75,7 +81,7 @@ impl Segment {
         if self.size == 0 {
             self.first_timestamp = batch.max_timestamp;
         }
-        if batch.max_timestamp > self.newest.timestamp {
+        if newest_record(batch) > self.newest.timestamp {
             self.newest = TimeEntry { timestamp: batch.max_timestamp, offset };
         }
         if self.unindexed > index_interval.into() {
@@ -120,6 +126,12 @@ impl Segment {
             floor: self.offsets.floor(offset - self.base()),
         }
     }
+}
+
+/// A batch that compaction has emptied keeps its timestamp, but no lookup can find a record there.
+#[inline]
+pub(crate) fn newest_record(batch: &BatchHeader) -> i64 {
+    if batch.record_count > 0 { batch.max_timestamp } else { NO_TIMESTAMP }
 }
 
 /// The search for the first batch of a segment that ends at or after an offset.

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
-use spliceway_protocol::batch::{BatchHeader, HEADER_BYTES};
+use spliceway_protocol::Offset;
+use spliceway_protocol::batch::{BatchHeader, Decompressor, HEADER_BYTES, Record};
 
+use super::MAX_SPAN;
 use crate::disk::{File, Patience};
 use crate::{Damage, Result};
 
@@ -24,6 +26,23 @@ pub(crate) struct Located {
 impl Located {
     pub(crate) fn end(&self) -> u64 {
         self.position + self.header.size() as u64
+    }
+
+    /// Checks that the batch can follow the offsets below `next`, in the segment at `base`. The CRC
+    /// does not cover its base offset.
+    pub(crate) fn check_offsets(
+        &self,
+        file: &File,
+        base: Offset,
+        next: Offset,
+        next_base: Option<Offset>,
+    ) -> Result<()> {
+        let (first, last) = (self.header.base_offset, self.header.last_offset());
+        let ordered = next <= first && first <= last && next_base.is_none_or(|limit| last < limit);
+        if ordered && last - base <= MAX_SPAN && self.position <= MAX_SPAN as u64 {
+            return Ok(());
+        }
+        Err(file.damaged(self.position, Damage::Offsets { first, last, previous: next + -1 }))
     }
 
     fn body(&self) -> Range<u64> {
@@ -86,13 +105,25 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    /// The records of `batch`, with its CRC checked.
+    /// The body of `batch`, with its CRC checked.
     pub(crate) fn body(&mut self, batch: &Located) -> Result<&[u8]> {
         if batch.header.size() <= MAX_UNCHECKED_BODY_BYTES {
             self.read(batch.body())?;
         }
         self.check_crc(batch)?;
         self.read(batch.body())
+    }
+
+    pub(crate) fn records<'b>(
+        &'b mut self,
+        batch: &Located,
+        decompressor: &'b mut Decompressor,
+    ) -> Result<impl Iterator<Item = Result<Record<'b>>> + use<'a, 'b>> {
+        let (file, position) = (self.file, batch.position);
+        let damaged = move |cause: String| file.damaged(position, Damage::Content(cause));
+        let records = decompressor.records(&batch.header, self.body(batch)?);
+        let records = records.map_err(|error| damaged(error.to_string()))?;
+        Ok(records.map(move |record| record.map_err(|error| damaged(error.to_string()))))
     }
 
     fn read(&mut self, range: Range<u64>) -> Result<&[u8]> {

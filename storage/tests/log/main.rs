@@ -3,4 +3,12 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod cost;
+mod damage;
+mod data_dir;
+mod fixtures;
+mod full_disk;
+mod inspect;
+mod model;
 mod recovery;
+mod upkeep;

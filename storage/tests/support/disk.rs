@@ -98,6 +98,12 @@ impl SimDisk {
         self.state().now_ms = now_ms;
     }
 
+    /// The entries of a directory, in order.
+    pub fn names(&self, dir: &Path) -> Vec<String> {
+        let state = self.state();
+        state.dirs[state.dir(dir).unwrap()].entries.keys().cloned().collect()
+    }
+
     /// The bytes of a file, or `None` if it is missing.
     pub fn content(&self, path: &Path) -> Option<Vec<u8>> {
         let state = self.state();
@@ -219,8 +225,8 @@ impl Disk for SimDisk {
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
-        let state = self.alive()?;
-        Ok(state.dirs[state.dir(dir)?].entries.keys().cloned().collect())
+        self.alive()?.dir(dir)?;
+        Ok(self.names(dir))
     }
 
     fn create_dir_all(&self, dir: &Path) -> io::Result<()> {
@@ -357,6 +363,10 @@ impl DiskFile for SimFile {
 
     fn modified_ms(&self) -> io::Result<i64> {
         Ok(self.alive()?.files[self.id].modified_ms)
+    }
+
+    fn set_modified_ms(&self, modified_ms: i64) -> io::Result<()> {
+        self.writable().map(|mut state| state.files[self.id].modified_ms = modified_ms)
     }
 
     fn map(&self, len: usize) -> io::Result<Box<dyn Mapping>> {

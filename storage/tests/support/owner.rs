@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use spliceway_protocol::batch::{Batch, Decompressor};
 use spliceway_protocol::{Offset, Uuid};
-use spliceway_storage::disk::{Disk, Patience};
+use spliceway_storage::disk::Patience;
 use spliceway_storage::{
     Admission, Append, AppendError, Appended, DataDir, Expiry, Flush, Handles, Log, LogConfig,
     PartitionName, Read, Region, Result,
@@ -94,8 +94,20 @@ impl Owner {
 
     /// The partition's files whose names end with `suffix`, in order.
     pub fn files(&self, suffix: &str) -> Vec<PathBuf> {
-        let names = self.disk.list(&Self::path("")).unwrap();
+        let names = self.disk.names(&Self::path(""));
         names.iter().filter(|name| name.ends_with(suffix)).map(|name| Self::path(name)).collect()
+    }
+
+    /// The base offsets of the segment files.
+    pub fn segment_bases(&self) -> Vec<Offset> {
+        let base = |path: PathBuf| path.file_stem()?.to_str()?.parse().ok().map(Offset);
+        self.files(".log").into_iter().filter_map(base).collect()
+    }
+
+    /// The timestamp and offset of the first record at or after `timestamp`.
+    pub fn find_timestamp(&self, timestamp: i64) -> Result<Option<(i64, Offset)>> {
+        let found = self.log.find_timestamp(timestamp).run(1 << 20)?;
+        Ok(found.map(|found| (found.timestamp, found.offset)))
     }
 
     /// Appends a batch that the log must not refuse.
@@ -130,7 +142,7 @@ impl Owner {
         }
         let file = self.log.active_file()(Patience::Wait)?;
         if let Err(error) = file.write_at(&append.take_chunks().concat(), append.position()) {
-            return file.truncate(append.position()).and(Err(error));
+            return file.cut(append.position()).and(Err(error));
         }
         self.log.commit(append, self.now_ms);
         Ok(())
