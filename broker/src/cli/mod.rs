@@ -1,5 +1,6 @@
 //! The command line.
 
+mod log;
 mod serve;
 
 use std::process::ExitCode;
@@ -22,11 +23,13 @@ fn command() -> Command {
         .subcommand_required(true)
         .arg_required_else_help(true)
         .subcommand(serve::command())
+        .subcommand(log::command())
 }
 
 pub fn run() -> ExitCode {
     let outcome = match command().get_matches().subcommand() {
         Some(("serve", arguments)) => serve::run(arguments),
+        Some(("log", arguments)) => log::run(arguments),
         _ => unreachable!("clap accepts only the subcommands that it was given"),
     };
     let (error, code) = match outcome {

@@ -76,6 +76,12 @@ impl Kafka {
         self.process.wait("Kafka");
     }
 
+    /// `kill -9`.
+    pub fn kill(&mut self) {
+        self.process.signal(Signal::KILL);
+        self.process.wait("Kafka");
+    }
+
     /// Starts it again after [`Self::terminate`], on the same port and directory.
     pub fn restart(&mut self) {
         self.process = launch(&self.command);
