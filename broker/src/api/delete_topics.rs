@@ -14,7 +14,12 @@ use crate::controller::{Refusal, mark_repeated, topics};
 pub(super) async fn handle(cx: &Context, request: DeleteTopicsRequest) -> DeleteTopicsResponse {
     let by_name = |name| DeletableTopic { name: Some(name), topic_id: Uuid::ZERO };
     let asked = request.topic_names.into_iter().map(by_name).chain(request.topics).collect();
-    let asked = mark_repeated(asked, |topic| (topic.name.clone(), topic.topic_id));
+    // A topic is also repeated when it is given once by name and once by id.
+    let image = cx.image();
+    let asked = mark_repeated(asked, |asked| match find(&image, asked) {
+        Ok(topic) => (None, topic.id),
+        Err(_) => (asked.name.clone(), asked.topic_id),
+    });
     let results = cx.node().controller.change(&asked, false, |image, asked| {
         check_enabled(cx)?;
         let topic = find(image, asked.get()?)?;

@@ -1,5 +1,6 @@
 //! Fetch: ask the owners for regions of files, wait if there is too little, and answer.
 
+mod leader;
 mod read;
 mod session;
 
@@ -67,6 +68,13 @@ pub(super) async fn handle(cx: &Context, request: FetchRequest) -> Fetched {
     let watch = (request.max_wait_ms > 0)
         .then(|| Watch::new(request.min_bytes.min(settings.fetch_max_bytes as i32)));
     let mut answers = read(cx, &session, allowance, watch.clone()).await;
+    let is_follower = request.replica_id.max(request.replica_state.replica_id) >= 0;
+    if is_follower {
+        // No partition has a follower, so this one has the wrong leader.
+        answers.iter_mut().filter(|answer| answer.is_ok()).for_each(|answer| {
+            *answer = Err(ErrorCode::NOT_LEADER_OR_FOLLOWER);
+        });
+    }
     if let Some(watch) =
         watch.filter(|watch| watch.is_waiting() && answers.iter().any(Result::is_ok))
     {
@@ -81,7 +89,8 @@ pub(super) async fn handle(cx: &Context, request: FetchRequest) -> Fetched {
         answers = read(cx, &session, allowance, None).await;
     }
 
-    let fetched = respond(cx.version, &request, &mut session, allowance, answers);
+    let mut fetched = respond(cx.version, &request, &mut session, allowance, answers);
+    leader::add_hints(cx, is_follower, &mut fetched.response);
     cx.fetch_sessions.borrow_mut().keep(session);
     fetched
 }

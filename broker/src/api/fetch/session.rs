@@ -146,7 +146,8 @@ fn wanted(partition: &FetchPartition) -> Wanted {
     Wanted {
         offset: Offset(partition.fetch_offset),
         max_bytes: partition.partition_max_bytes.max(0) as usize,
-        current_leader_epoch: partition.current_leader_epoch,
+        // In this API every negative epoch means none.
+        current_leader_epoch: partition.current_leader_epoch.max(-1),
         last_fetched_epoch: LeaderEpoch::from_wire(partition.last_fetched_epoch),
     }
 }
