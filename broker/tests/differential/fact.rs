@@ -13,6 +13,9 @@ const IDENTITIES: [&str; 7] =
 /// Lists whose order has a meaning, although their elements have identities.
 const ORDERED: [&str; 2] = ["synonyms", "records"];
 
+/// Beside an error these say nothing, and in Kafka depend on which check happened to fail.
+const VOID_ON_ERROR: [&str; 2] = ["aborted_transactions", "log_start_offset"];
+
 #[derive(Clone, PartialEq)]
 pub enum Fact {
     Value(String),
@@ -48,11 +51,18 @@ impl Fact {
             children.push((name.to_owned(), Self::parse(name, head, lines, normalise)));
         }
         match bracket {
-            '{' => children.into_iter().collect(),
+            '{' => Self::structure(children),
             // `Some` and the other wrappers add nothing.
             '(' if children.len() == 1 => children.remove(0).1,
             _ => Self::list(field, children.into_iter().map(|(_, element)| element)),
         }
+    }
+
+    fn structure(mut fields: Vec<(String, Self)>) -> Self {
+        if fields.iter().any(|(name, fact)| name == "error_code" && fact.to_string() != "NONE") {
+            fields.retain(|(name, _)| !VOID_ON_ERROR.contains(&name.as_str()));
+        }
+        fields.into_iter().collect()
     }
 
     fn list(field: &str, elements: impl Iterator<Item = Self>) -> Self {

@@ -1,7 +1,74 @@
 //! Where Spliceway differs from Kafka on purpose. `docs/compatibility.md` lists the same.
 
 /// Each pattern matches whole lines of the report, with `*` for any text.
-const INTENDED: &[&str] = &[];
+const INTENDED: &[&str] = &[
+    // What is not there yet is not advertised: coordinators, feature levels, loggers by name.
+    "versions::negotiation: * api_keys[*] is absent, *",
+    "versions::negotiation: *_features[*] is absent, *",
+    "versions::negotiation: * finalized_features_epoch is -1, *",
+    "cluster::listings: * config_resources[8 1] is absent, *",
+    // Kafka sets this for the cluster as part of one of those features, eligible leader replicas.
+    "* configs[min.insync.replicas] *source is 5, in Kafka 3",
+    "* configs[min.insync.replicas] synonyms[1] is absent, *",
+    //
+    // A setting that would have no effect is refused rather than ignored, and is not described.
+    "configs::values: compression.lz4.level=* is Err(INVALID_CONFIG), *",
+    "configs::values: file.delete.delay.ms=* is Err(INVALID_CONFIG), *",
+    "configs::values: preallocate=true: is Err(INVALID_CONFIG), *",
+    "* configs[compression.lz4.level] is absent, *",
+    "* configs[file.delete.delay.ms] is absent, *",
+    "* configs[max.decompressed.message.bytes] is absent, *",
+    "* configs[remote.copy.lag.*] is absent, *",
+    "* configs[local.retention.*] synonyms[0] is absent, *",
+    "* configs[preallocate] synonyms[0] is absent, *",
+    //
+    // Of the broker's settings, only the defaults of topics change at run time, and "never" is a
+    // default like any other.
+    "* configs[flush.ms] synonyms[0] is {name=\"log.flush.interval.ms\" source=5 *",
+    "* configs[log.cleaner.backoff.ms] read_only is true, *",
+    //
+    // Segments may be as small as 1 KiB, so that retention and compaction can be tried at once.
+    "configs::values: segment.bytes=1024: is Ok(*",
+    //
+    // Metadata waits for a topic that it creates. Some clients give up on Kafka's first answer.
+    "topics::automatic_creation: first mention * error_code is NONE, *",
+    "topics::automatic_creation: first mention * partitions[0] is {error_code=NONE *",
+    "topics::automatic_creation: first mention * topic_id is other-id, *",
+    //
+    // Where Kafka fails with an internal exception, Spliceway names the fault or does the obvious.
+    "batches::* error_code is INVALID_RECORD, in Kafka UNKNOWN_SERVER_ERROR",
+    "batches::* error_code is CORRUPT_MESSAGE, in Kafka UNKNOWN_SERVER_ERROR",
+    "configs::* error_code is INVALID_REQUEST, in Kafka UNKNOWN_SERVER_ERROR",
+    "versions::malformed_frames: a null name: is *error_code=INVALID_REQUEST*, in Kafka Closed",
+    "fetch::limits: negative limits*",
+    "*: an unknown isolation level: *",
+    //
+    // No reader gets a batch that it cannot follow. Kafka stores misnumbered records as they are
+    // if they are uncompressed, and does not check the lengths of compressed ones.
+    "batches::numbering: *",
+    "batches::records: a length too *, gzip*",
+    //
+    // Each entry of a request for data gets its own answer, even an empty or a repeated one. Of two
+    // batches for one partition, Kafka silently drops the first.
+    "produce::destinations: *a partition twice*",
+    "offsets::odd_lookups: a partition twice: *' is {error_code=INVALID_REQUEST *",
+    "*: no partitions: topics[*] is {* partitions={}*}, in Kafka absent",
+    //
+    // A resource that is named twice is refused once, in every administrative API.
+    "topics::deletion: once by name and once by id: * topic_id is no-id, *",
+    "configs::edit: a topic twice: responses[*]' is absent, *",
+    //
+    // A lookup names only what exists: a record that can be read and has a timestamp, or an epoch.
+    "offsets::epoch_ends: epoch -2 * is -1, *",
+    "offsets::lookups: *, from 11, lookup -3: * is -1, *",
+    "offsets::odd_timestamps: no timestamps, lookup -3: * is -1, *",
+    //
+    // A fetch session belongs to its connection, so that shards share nothing. It knows a topic
+    // only by its id, so a deleted topic is an unknown id.
+    "fetch_sessions::another_connection: * error_code is FETCH_SESSION_ID_NOT_FOUND, *",
+    "fetch_sessions::another_connection: * session_id is 0, *",
+    "fetch_sessions::failing_partitions: a * error_code is UNKNOWN_TOPIC_ID, *",
+];
 
 pub fn covers(mismatch: &str) -> bool {
     INTENDED.iter().any(|pattern| matches(pattern, mismatch))

@@ -7,7 +7,7 @@ use std::fmt::Debug;
 use bytes::Bytes;
 use spliceway_protocol::Uuid;
 use spliceway_protocol::batch::{Batch, BatchHeader, Codec, HEADER_BYTES};
-use spliceway_protocol::messages::{FetchResponse, ProduceRequest};
+use spliceway_protocol::messages::{FetchResponse, FetchedTopic, ProduceRequest};
 use spliceway_protocol::wire::Records;
 
 use crate::fact::Fact;
@@ -63,6 +63,7 @@ impl Normaliser {
 
     /// Compares whole batches: a broker may or may not send the start of one that does not fit.
     fn fetched(&self, mut response: FetchResponse) -> Fact {
+        response.topics = merged(response.topics);
         let mut batches = BTreeMap::new();
         for topic in &mut response.topics {
             let name = self.topic_names.get(&topic.topic_id.to_string()).unwrap_or(&topic.name);
@@ -114,4 +115,15 @@ impl Normaliser {
         };
         normal.into()
     }
+}
+
+/// Kafka lists a topic a second time for its unknown partitions.
+fn merged(topics: Vec<FetchedTopic>) -> Vec<FetchedTopic> {
+    let mut merged = BTreeMap::<_, FetchedTopic>::new();
+    for mut topic in topics {
+        let partitions = std::mem::take(&mut topic.partitions);
+        let first = merged.entry((topic.name.clone(), topic.topic_id)).or_insert(topic);
+        first.partitions.extend(partitions);
+    }
+    merged.into_values().collect()
 }

@@ -146,7 +146,7 @@ fn records(s: &mut Session<'_>) {
     try_each(s, cases);
 }
 
-fn numbering(s: &mut Session<'_>) {
+fn misnumbered() -> Vec<(String, Bytes)> {
     let mut cases = Vec::new();
     for codec in [Codec::None, Codec::Zstd] {
         for offsets in [[0, 0, 0], [2, 1, 0], [0, 5, 2], [-1, 1, 2]] {
@@ -159,7 +159,24 @@ fn numbering(s: &mut Session<'_>) {
             cases.push((format!("{codec} numbered {offsets:?}"), sealed(batch)));
         }
     }
-    try_each(s, cases);
+    cases
+}
+
+fn numbering(s: &mut Session<'_>) {
+    try_each(s, misnumbered());
+}
+
+/// The intended difference, which Kafka's answers cannot vouch for.
+#[test]
+fn misnumbered_records_are_renumbered() {
+    let broker = Broker::start();
+    let mut connection = broker.connect();
+    let topic = connection.create_topic("t", 1, &[]);
+    for (_, bytes) in misnumbered() {
+        connection.ask(&requests::produce(&topic, 0, bytes));
+    }
+    let offsets: Vec<_> = connection.fetch_all(&topic, 0).iter().map(|r| r.offset).collect();
+    assert_eq!(offsets, Vec::from_iter(0..3 * misnumbered().len() as i64));
 }
 
 fn compression(s: &mut Session<'_>) {

@@ -90,25 +90,26 @@ const VALUES: &[(&str, &[&str])] = &[
     ("retention.bytes", &["-2", "-1", "0", "1MiB"]),
     ("retention.ms", &["-2", "-1", "0", "", " 5 ", "+5", "05", "1.5", "1d", "9223372036854775808"]),
     ("segment.bytes", &["1023", "1024", "1048576", "2147483648"]),
-    ("segment.index.bytes", &["3", "4"]),
+    ("segment.index.bytes", &["3", "1024"]),
     ("segment.jitter.ms", &["-1", "0"]),
     ("segment.ms", &["0", "1"]),
     ("unclean.leader.election.enable", &["TRUE", "false", "1", "yes"]),
 ];
 
 fn values(s: &mut Session<'_>) {
-    for &(key, values) in VALUES {
-        for value in values {
-            let request = create_topics([creatable(&s.name("t"), 1, &[(key, value)])]);
-            let answer =
-                s.connection.ask(&with(request, |r| r.validate_only = true)).topics.remove(0);
-            let shown = answer.configs.iter().flatten().find(|config| config.name == key);
-            let outcome = match answer.error_code {
-                ErrorCode::NONE => Ok(shown.and_then(|config| config.value.as_ref())),
-                refusal => Err(refusal),
-            };
-            s.note(format!("{key}={value}"), outcome);
-        }
+    let pairs = VALUES.iter().flat_map(|&(key, values)| values.iter().map(move |&v| (key, v)));
+    for (n, (key, value)) in pairs.enumerate() {
+        let name = s.name(&n.to_string());
+        let created = s.connection.ask(&create_topics([creatable(&name, 1, &[(key, value)])]));
+        let outcome = match created.topics[0].error_code {
+            ErrorCode::NONE => {
+                s.connection.await_topic(&name);
+                let mut described = s.connection.ask(&describing(TOPIC, &name, &[key]));
+                Ok(described.results[0].configs.pop().and_then(|config| config.value))
+            }
+            refusal => Err(refusal),
+        };
+        s.note(format!("{key}={value}"), outcome);
     }
     let lags = [("min.compaction.lag.ms", "2"), ("max.compaction.lag.ms", "1")];
     s.ask("crossed lags", &create_topics([creatable(&s.name("lags"), 1, &lags)]));

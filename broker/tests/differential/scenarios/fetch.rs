@@ -149,7 +149,10 @@ fn wake_ups(s: &mut Session<'_>) {
 
     let parked = park(s, "deletion", fetch(&topic, &[(0, 2)]), 1);
     other.delete_topic(&topic);
-    parked.finish(s, "deletion");
+    // Which error it gets depends on how far the deletion has come.
+    let answer = s.connection.receive(parked.sent).unwrap();
+    s.note("deletion, fails", answer.topics[0].partitions[0].error_code.is_error());
+    s.note("deletion, timed out", parked.since.elapsed() >= LONG_WAIT);
 }
 
 fn epochs(s: &mut Session<'_>) {

@@ -1,4 +1,4 @@
-//! Incremental fetch sessions (KIP-227). All on one connection, since a session belongs to a shard.
+//! Incremental fetch sessions (KIP-227).
 
 use spliceway_protocol::messages::{FetchRequest, ForgottenTopic};
 
@@ -8,7 +8,16 @@ use crate::harness::Topic;
 use crate::harness::requests::{self, fetch};
 use crate::session::Session;
 
-scenarios![by_name, by_id, waiting, wrong_epochs, fairness, failing_partitions, mixed_versions];
+scenarios![
+    by_name,
+    by_id,
+    waiting,
+    wrong_epochs,
+    fairness,
+    failing_partitions,
+    another_connection,
+    mixed_versions
+];
 
 const NEWEST: i16 = 18;
 
@@ -131,6 +140,13 @@ fn failing_partitions(s: &mut Session<'_>) {
     fetcher.ask_unchanged(s, "a deleted topic");
     s.topic("doomed", 1, &[]);
     fetcher.ask_unchanged(s, "a topic that took its name");
+}
+
+fn another_connection(s: &mut Session<'_>) {
+    let topic = s.topic("t", 1, &[]);
+    let mut fetcher = Fetcher::open(s, NEWEST, fetch(&topic, &[(0, 0)]));
+    s.connection = s.connect();
+    fetcher.ask_unchanged(s, "continuing");
 }
 
 fn mixed_versions(s: &mut Session<'_>) {

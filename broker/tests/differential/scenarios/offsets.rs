@@ -65,9 +65,8 @@ fn odd_lookups(s: &mut Session<'_>) {
     s.ask("no partitions", &list_offsets(&topic, &[]));
     s.ask("a negative partition", &list_offsets(&topic, &[(-1, -1)]));
     s.ask("the end of time", &list_offsets(&topic, &[(0, i64::MAX)]));
-    for level in [1, 2] {
-        s.ask(format!("isolation level {level}"), &with(latest(), |r| r.isolation_level = level));
-    }
+    s.ask("committed", &with(latest(), |r| r.isolation_level = 1));
+    s.ask("an unknown isolation level", &with(latest(), |r| r.isolation_level = 2));
     for replica in [-2, 2] {
         s.ask(format!("as replica {replica}"), &with(latest(), |r| r.replica_id = replica));
     }

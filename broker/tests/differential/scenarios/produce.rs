@@ -86,7 +86,11 @@ fn codecs(s: &mut Session<'_>) {
     for kind in ["producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"] {
         let topic = s.topic(kind, 1, &[("compression.type", kind)]);
         for codec in Codec::ALL {
-            s.produce(format!("{codec} to {kind}"), &topic, &timed([20, 30, 10].map(time), codec));
+            s.produce(
+                format!("{codec} to {kind}"),
+                &topic,
+                &timed([20, 30 + codec as i64, 10].map(time), codec),
+            );
         }
         s.note_log(kind, &topic);
         for version in [9, 10] {
