@@ -1,5 +1,6 @@
 //! One load on one broker: fresh topics, connected clients, runs, the check and the clean-up.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -136,7 +137,6 @@ impl<'a> Bout<'a> {
         })?;
         let mut sample = meter.stop(process, work_done(workload, &outcome))?;
         sample.generator_cpu = Some(outcome.generator_cpu);
-        sample.note(RATE, sample.figure);
         let (produced, consumed) = (&outcome.tallies.produced, &outcome.tallies.consumed);
         match workload {
             Workload::FetchBacklog => sample.figure = sample.per_cpu_second,
@@ -148,6 +148,7 @@ impl<'a> Bout<'a> {
             _ => {}
         }
         if workload == Workload::Latency {
+            sample.note("records/s", sample.per_second);
             ensure!(consumed.records == produced.records, "the consumer did not get every record");
         }
         let scale = self.rig.options.run_length().div_duration_f64(outcome.elapsed);
@@ -174,8 +175,6 @@ impl<'a> Bout<'a> {
     }
 }
 
-/// The detail that gives the work done each second, whatever the row's figure is.
-pub const RATE: &str = "rate";
 const DISK_READS: &str = "disk reads MB/s";
 const DELETED: &str = "records deleted";
 
@@ -213,7 +212,7 @@ fn write_backlog(rig: &Rig, broker: &Broker) -> Result<Ledger> {
 }
 
 /// Reads an evicted topic until `end`, evicting it again after each pass. Returns the bytes read.
-fn drain(topic: &Topic, data_dir: &std::path::Path, end: Instant) -> Result<u64> {
+fn drain(topic: &Topic, data_dir: &Path, end: Instant) -> Result<u64> {
     // The timed producer shares this core, and must not wait for it.
     const LOWEST_PRIORITY: i32 = 19;
     rustix::process::setpriority_process(Some(rustix::thread::gettid()), LOWEST_PRIORITY)?;

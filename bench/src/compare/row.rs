@@ -105,13 +105,18 @@ impl Figures {
 
     fn verdict(&self, target: f64) -> Option<Verdict> {
         let floor_misses = self.lead(Side::Floor, Side::Kafka).is_some_and(|lead| lead < target);
-        let near_floor = self.lead(Side::Spliceway, Side::Floor).is_some_and(|it| it >= NEAR_FLOOR);
         Some(match self.ratio? {
             ratio if ratio >= target => Verdict::Met,
             ratio if ratio < 1.0 => Verdict::Behind,
-            _ if floor_misses && near_floor && !self.floor_is_beaten() => Verdict::NearFloor,
+            _ if floor_misses && self.is_near_floor() && !self.floor_is_beaten() => {
+                Verdict::NearFloor
+            }
             _ => Verdict::Ahead,
         })
+    }
+
+    fn is_near_floor(&self) -> bool {
+        self.lead(Side::Spliceway, Side::Floor).is_some_and(|share| share >= NEAR_FLOOR)
     }
 
     /// A floor that a broker beats is no bound, and excuses nothing.
@@ -171,6 +176,7 @@ impl Row {
             let busy = evidence.runs.get(&side).and_then(|it| median_of(it, |it| it.generator_cpu));
             busy.is_some_and(|busy| busy >= GENERATOR_LIMIT)
         };
+        let floor_limited = limited(Side::Floor);
         let shared = Some(&evidence.shared_runs).filter(|runs| !runs.is_empty());
         let mut row = Self {
             name,
@@ -184,8 +190,17 @@ impl Row {
             evidence,
             variants: Vec::new(),
         };
-        row.verdict = measure.target.and_then(|target| row.judged().verdict(target));
+        row.verdict = measure.target.and_then(|target| row.judge(target, floor_limited));
         row
+    }
+
+    /// A floor that the generator held back looks closer than it is, unless CPU time agrees.
+    fn judge(&self, target: f64, floor_limited: bool) -> Option<Verdict> {
+        let near_by_cpu = self.per_cpu_second.as_ref().is_some_and(Figures::is_near_floor);
+        Some(match self.judged().verdict(target)? {
+            Verdict::NearFloor if floor_limited && !near_by_cpu => Verdict::Ahead,
+            verdict => verdict,
+        })
     }
 
     /// The variant with the lowest judged ratio stands for all.
@@ -251,6 +266,15 @@ pub mod tests {
         assert!(row.generator_limited);
         assert_eq!((row.figures.ratio, row.judged().ratio), (Some(1.5), Some(3.0)));
         assert_eq!(row.verdict, Some(Verdict::Met));
+    }
+
+    #[test]
+    fn a_floor_that_the_generator_limited_excuses_nothing() {
+        let mut evidence = row(Workload::ProduceBulk, [&[160.0], &[100.0], &[180.0]]).evidence;
+        let floor = &mut evidence.runs.get_mut(&Side::Floor).unwrap()[0];
+        (floor.generator_cpu, floor.per_cpu_second) = (Some(0.99), 900.0);
+        let row = Row::new("bulk".into(), Workload::ProduceBulk.into(), evidence);
+        assert_eq!(row.verdict, Some(Verdict::Ahead));
     }
 
     #[test]

@@ -32,6 +32,8 @@ pub type Samples = BTreeMap<Side, Vec<Sample>>;
 pub struct Sample {
     /// In the row's unit.
     pub figure: f64,
+    /// The work done each second.
+    pub per_second: f64,
     /// The work done for each second of the broker's CPU time.
     pub per_cpu_second: f64,
     pub seconds: f64,
@@ -73,6 +75,7 @@ impl Meter {
         let cpu_seconds = (broker.cpu_time()? - self.broker).as_secs_f64();
         Ok(Sample {
             figure: work / seconds,
+            per_second: work / seconds,
             per_cpu_second: work / cpu_seconds,
             seconds,
             broker_cpu: cpu_seconds / seconds,

@@ -35,6 +35,8 @@ impl Contender {
 #[derive(Default)]
 pub struct Stable {
     kafkas: BTreeMap<Profile, Rc<Broker>>,
+    /// The winner for each load so far, by its name and codec.
+    winners: BTreeMap<(String, &'static str), Contender>,
 }
 
 impl Stable {
@@ -58,7 +60,13 @@ impl Stable {
     }
 
     pub fn best(&mut self, rig: &Rig, load: Load) -> Result<Contender> {
-        best_of(rig, self.contenders(rig, load)?, load)
+        let key = (load.workload.name(), load.producers.payload.codec.name());
+        if let Some(winner) = self.winners.get(&key) {
+            return Ok(winner.clone());
+        }
+        let winner = best_of(rig, self.contenders(rig, load)?, load)?;
+        self.winners.insert(key, winner.clone());
+        Ok(winner)
     }
 
     fn kafka(&mut self, rig: &Rig, profile: Profile) -> Result<Rc<Broker>> {

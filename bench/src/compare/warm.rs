@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::bout::{Bout, Load, RATE};
+use super::bout::{Bout, Load};
 use super::broker::Broker;
 use super::rig::{Placement, Rig};
 use super::sample::Side;
@@ -38,7 +38,7 @@ pub fn warm(rig: &Rig, broker: &Broker, load: Load) -> Result<Warmth> {
             let compiled = compile_time(broker)?;
             let sample = bout.run(SLICE.min(rig.options.run_length()))?;
             let compiling = compile_time(broker)?.saturating_sub(compiled).as_secs_f64();
-            let rate = sample.details[RATE];
+            let rate = sample.per_second;
             let level = rate < warmth.best_rate * RISE && compiling < sample.seconds * COMPILING;
             warmth.steady = level || broker.side() != Side::Kafka;
             warmth.best_rate = warmth.best_rate.max(rate);

@@ -1,0 +1,120 @@
+//! The commands, run as a user runs them, with the floor standing in for a broker.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Child, Command, Output, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+fn bench(arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_spliceway-bench"));
+    command.args(arguments.split_whitespace());
+    command
+}
+
+fn stdout_of(command: &mut Command) -> String {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    assert!(status.success(), "{}", String::from_utf8_lossy(&stderr));
+    String::from_utf8(stdout).unwrap()
+}
+
+fn complaint_of(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(!output.status.success());
+    String::from_utf8(output.stderr).unwrap()
+}
+
+fn is_empty(dir: &Path) -> bool {
+    dir.read_dir().unwrap().next().is_none()
+}
+
+struct Floor {
+    process: Child,
+    address: String,
+    _dir: TempDir,
+}
+
+impl Floor {
+    fn start() -> Self {
+        let dir = TempDir::new().unwrap();
+        let mut command = bench("floor --port 0 --dir");
+        let mut process = command.arg(dir.path()).stdout(Stdio::piped()).spawn().unwrap();
+        let line = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        Self { process, address: line.strip_prefix("listening on ").unwrap().into(), _dir: dir }
+    }
+
+    fn run(&self, arguments: &str) -> Value {
+        let mut command = bench(arguments);
+        command.args(["--json", "--bootstrap-server", &self.address]);
+        serde_json::from_str(&stdout_of(&mut command)).unwrap()
+    }
+}
+
+impl Drop for Floor {
+    fn drop(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+    }
+}
+
+#[test]
+fn consume_reads_every_record_that_produce_wrote() {
+    let floor = Floor::start();
+    let shapes = [
+        "--workload produce-small --max-bytes 100KiB",
+        "--workload produce-keyed --max-bytes 4MiB --connections 3 --threads 2",
+        // Larger than a socket's buffer, so writes fall short and must be resumed.
+        "--batch-size 8MiB --connections 2 --max-bytes 24MiB",
+        "--codec zstd --acks 1 --max-bytes 100KiB",
+    ];
+    for (topic, shape) in shapes.into_iter().enumerate() {
+        let written = floor.run(&format!("produce --topic t{topic} --duration 60 {shape}"));
+        let read = floor.run(&format!("consume --topic t{topic} --duration 60 --threads 2"));
+        assert!(written["records"].as_u64().unwrap() > 0, "{shape}");
+        assert_eq!(read["records"], written["records"], "{shape}");
+    }
+}
+
+#[test]
+fn an_open_loop_sends_what_its_schedule_holds() {
+    let written = Floor::start().run("produce --rate 500 --batch-size 0 --duration 0.199");
+    assert_eq!(written["records"], 100);
+}
+
+#[test]
+fn compare_saves_what_it_prints_and_cleans_up() {
+    let (data, results) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let file = results.path().join("results.json");
+    let mut compare = bench("compare --only floor --runs 2 --seconds 0.05 --max-bytes 4MiB");
+    compare.args(["--workload", "produce-bulk", "--workload", "fetch-backlog"]);
+    let printed = stdout_of(compare.arg("--dir").arg(data.path()).arg("--json").arg(&file));
+
+    let saved: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+    let row = &saved["workloads"][0];
+    assert_eq!((&row["name"], &row["unit"]), (&"produce-bulk".into(), &"MB/s".into()));
+    assert!(row["floor"].is_f64() && row["kafka"].is_null() && row["ratio"].is_null());
+    assert_eq!(row["runs"]["floor"].as_array().unwrap().len(), 2);
+    assert_eq!(stdout_of(bench("report").arg(&file)), printed);
+    assert!(is_empty(data.path()));
+}
+
+#[test]
+fn a_failing_row_is_reported_and_the_next_still_runs() {
+    let data = TempDir::new().unwrap();
+    let mut compare = bench("compare --only spliceway --workload produce-small --workload start");
+    // This answers --version, and knows no `serve`.
+    compare.args(["--spliceway", env!("CARGO_BIN_EXE_spliceway-bench"), "--dir"]).arg(data.path());
+    let complaint = complaint_of(&mut compare);
+    assert!(complaint.contains("produce-small failed: Spliceway did not start"), "{complaint}");
+    assert!(complaint.contains("start failed: Spliceway did not start"), "{complaint}");
+    assert!(is_empty(data.path()));
+}
+
+#[test]
+fn a_missing_broker_is_named() {
+    let data = TempDir::new().unwrap();
+    let mut compare = bench("compare --spliceway no-such-file --dir");
+    let complaint = complaint_of(compare.arg(data.path()));
+    assert!(complaint.contains("there is no broker at no-such-file"), "{complaint}");
+}
