@@ -73,7 +73,10 @@ impl StorageError {
 
     /// True if the fault is the device's or the file system's, so that other files share it.
     pub fn is_device_failure(&self) -> bool {
-        matches!(self.errno(), Some(Errno::IO | Errno::ROFS | Errno::NXIO | Errno::NODEV | Errno::UCLEAN))
+        matches!(
+            self.errno(),
+            Some(Errno::IO | Errno::ROFS | Errno::NXIO | Errno::NODEV | Errno::UCLEAN)
+        )
     }
 
     pub(crate) fn is_not_found(&self) -> bool {
