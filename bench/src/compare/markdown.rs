@@ -15,7 +15,7 @@ pub fn document(report: &Report) -> String {
         (introduction(report), results(&report.workloads)),
         ("For each second of the broker's CPU time:".into(), per_cpu(rows())),
         ("With the broker and the generator sharing all cores:".into(), shared(rows())),
-        ("With Kafka's own clients, which are often the limit:".into(), clients(&report.clients)),
+        ("With Kafka's own clients, one run each:".into(), clients(&report.clients)),
         ("Cores in use, as broker / generator / whole machine:".into(), cpu_use(all())),
         ("Details:".into(), all().map(details).collect()),
         ("Failed:".into(), failures(report)),

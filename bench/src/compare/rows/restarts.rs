@@ -16,7 +16,7 @@ use crate::load::{ConsumerShape, Generator, Pace};
 use crate::units::{MB, MIB};
 use crate::workload::Workload;
 
-/// Kafka refuses to create 10,000 partitions in one topic at once.
+/// Kafka limits how many partitions one request may create.
 const PARTITIONS_PER_TOPIC: usize = 1000;
 /// More than either broker touches while it starts.
 const WARMED_BYTES: usize = 512 * MIB;
