@@ -283,7 +283,7 @@ impl Log {
     pub fn begin_full_flush(&self, now_ms: i64) -> Flush {
         let (durability, end) = (&self.durability, self.end().offset);
         let mut snapshots = durability.pending_snapshots.clone();
-        if snapshots.last().is_none_or(|&(offset, _)| offset != end) {
+        if snapshots.last().map_or(Offset(0), |&(offset, _)| offset) < end {
             snapshots.push((end, snapshot::encode(&self.producers)));
         }
         let first = self.segments[0].base();
