@@ -65,8 +65,8 @@ pub(super) async fn handle(cx: &Context, request: FetchRequest) -> Fetched {
     let bytes = (request.max_bytes.max(0) as usize).min(settings.fetch_max_bytes);
     let allowance = Allowance { bytes, files: MAX_FILES, is_untouched: true };
 
-    let watch = (request.max_wait_ms > 0)
-        .then(|| Watch::new(request.min_bytes.min(settings.fetch_max_bytes as i32)));
+    let min_bytes = request.min_bytes.clamp(0, settings.fetch_max_bytes as i32);
+    let watch = (request.max_wait_ms > 0).then(|| Watch::new(min_bytes));
     let mut answers = read(cx, &session, allowance, watch.clone()).await;
     let is_follower = request.replica_id.max(request.replica_state.replica_id) >= 0;
     if is_follower {
@@ -75,9 +75,10 @@ pub(super) async fn handle(cx: &Context, request: FetchRequest) -> Fetched {
             *answer = Err(ErrorCode::NOT_LEADER_OR_FOLLOWER);
         });
     }
-    if let Some(watch) =
-        watch.filter(|watch| watch.is_waiting() && answers.iter().any(Result::is_ok))
-    {
+    // The watch cannot tell: an append may have ended it since these answers were made.
+    let available = answers.iter().flatten().map(|found| found.available);
+    let is_short = available.reduce(u64::saturating_add).is_some_and(|sum| sum < min_bytes as u64);
+    if let Some(watch) = watch.filter(|_| is_short) {
         drop(answers);
         tokio::select! {
             biased;

@@ -22,6 +22,8 @@ pub(super) struct Found {
     pub(super) region: Option<Region>,
     /// Where the reader's history parts from the log's (KIP-595).
     pub(super) diverges_at: Option<(LeaderEpoch, Offset)>,
+    /// The bytes that count towards `min_bytes`: all of them, if waiting is pointless.
+    pub(super) available: u64,
 }
 
 /// What one response may still take.
@@ -76,17 +78,12 @@ impl Reader {
         }
         let result = self.find(partition, wanted).await;
         if let Some(watch) = &self.watch {
-            watch.offer(result.as_ref().map_or(u64::MAX, |&(_, available)| available));
+            watch.offer(result.as_ref().map_or(u64::MAX, |found| found.available));
         }
-        result.map(|(found, _)| found)
+        result
     }
 
-    /// Also returns how many bytes count towards `min_bytes`: all of them, if waiting is pointless.
-    async fn find(
-        &mut self,
-        partition: &Partition,
-        wanted: Wanted,
-    ) -> Result<(Found, u64), ErrorCode> {
+    async fn find(&mut self, partition: &Partition, wanted: Wanted) -> Result<Found, ErrorCode> {
         partition.check_epoch(wanted.current_leader_epoch)?;
         let diverges_at = divergence(partition, wanted)?;
         let readable = partition.log()?.start()..partition.high_watermark().offset;
@@ -103,7 +100,7 @@ impl Reader {
         };
         let (high_watermark, log_start) =
             (partition.high_watermark().offset, partition.log()?.start());
-        Ok((Found { high_watermark, log_start, region, diverges_at }, available))
+        Ok(Found { high_watermark, log_start, region, diverges_at, available })
     }
 }
 
