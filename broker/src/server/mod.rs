@@ -2,6 +2,7 @@
 //! stops the broker.
 
 mod host;
+mod known_dirs;
 mod lifecycle;
 mod listener;
 mod placement;
@@ -18,6 +19,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{mpsc, watch};
 
 use host::Host;
+use known_dirs::KnownDirs;
 use steward::Steward;
 
 use crate::controller::Controller;
@@ -71,11 +73,15 @@ async fn start(
     host: &Host,
     applied: watch::Receiver<u64>,
 ) -> Result<(Arc<Node>, Quorum, Steward)> {
-    let volumes = volumes::open(&settings, host)?;
+    let known_dirs = KnownDirs::read(settings.metadata_dir())?;
+    let volumes = volumes::open(&settings, host, &known_dirs)?;
     let quorum = Quorum::open(settings.metadata_dir().join(QUORUM_DIR), settings.node_id).await?;
     let (id, image) = (quorum.node_id(), quorum.image());
     for dir in volumes.iter().filter_map(|volume| volume.dir()) {
         dir.claim(image.cluster_id(), id)?;
+    }
+    if let Err(error) = known_dirs.update(&volumes) {
+        tracing::warn!("cannot write {}: {error}", known_dirs.file().display());
     }
     if image.partition_count() > 0 {
         quorum

@@ -10,6 +10,7 @@ use spliceway_storage::{DataDir, Handles, PartitionName, StorageError};
 use tokio::task::JoinSet;
 
 use super::host::Host;
+use super::known_dirs::KnownDirs;
 use crate::settings::Settings;
 use crate::volume::Volume;
 
@@ -19,13 +20,23 @@ const CHECKPOINT_DELAY: Duration = Duration::from_secs(1);
 /// Partition directories that one job looks at.
 const SURVEY_CHUNK: usize = 256;
 
-/// Locks every data directory. One that is broken is left out, unless all are.
-pub fn open(settings: &Settings, host: &Host) -> Result<Vec<Arc<Volume>>> {
+/// Locks every data directory. One that is broken or missing is left out, unless all are.
+pub fn open(settings: &Settings, host: &Host, known: &KnownDirs) -> Result<Vec<Arc<Volume>>> {
     let handles = Handles::new(settings.log_max_open_files.unwrap_or(host.max_descriptors / 4));
     let mut volumes = Vec::new();
     for (index, path) in settings.log_dirs.iter().enumerate() {
         let path = std::path::absolute(path)
             .with_context(|| format!("cannot locate {}", path.display()))?;
+        if known.is_missing(&path) {
+            tracing::error!(
+                "{} has been used and is now missing or empty, so its partitions are offline: \
+                 mount it and restart, or delete its line from {} to start them again empty",
+                path.display(),
+                known.file().display()
+            );
+            volumes.push(Arc::new(Volume::new(index, path, None, host.core_set)?));
+            continue;
+        }
         let dir = match Volume::open_dir(&path, &handles) {
             Ok(dir) => Some(dir),
             Err(error @ StorageError::Io { .. }) if settings.log_dirs.len() > 1 => {
