@@ -15,6 +15,7 @@ use super::{Connection, eventually_ok};
 /// How to start a [`Broker`].
 #[derive(Clone)]
 pub struct BrokerBuilder {
+    program: PathBuf,
     shards: usize,
     listen: SocketAddr,
     data_dir: Option<PathBuf>,
@@ -31,6 +32,12 @@ pub struct Refusal {
 }
 
 impl BrokerBuilder {
+    /// The default is the binary that Cargo has built.
+    pub fn program(mut self, path: impl Into<PathBuf>) -> Self {
+        self.program = path.into();
+        self
+    }
+
     pub fn shards(mut self, shards: usize) -> Self {
         self.shards = shards;
         self
@@ -81,7 +88,7 @@ impl BrokerBuilder {
     }
 
     fn command(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_spliceway"));
+        let mut command = Command::new(&self.program);
         command.args(["serve", "--listen", &self.listen.to_string()]);
         command.args(["--shards", &self.shards.to_string()]);
         command.arg("--data-dir").args(&self.data_dir).args(&self.arguments);
@@ -134,6 +141,7 @@ impl Broker {
     /// Two shards and the default settings.
     pub fn builder() -> BrokerBuilder {
         BrokerBuilder {
+            program: env!("CARGO_BIN_EXE_spliceway").into(),
             shards: 2,
             listen: (Ipv4Addr::LOCALHOST, 0).into(),
             data_dir: None,

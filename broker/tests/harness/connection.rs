@@ -98,6 +98,48 @@ impl Connection {
         succeeded(produced.error_code).map(|()| produced.base_offset)
     }
 
+    /// Writes a batch to each of `partitions`, in one request.
+    #[track_caller]
+    pub fn produce_to_each(
+        &mut self,
+        topic: &Topic,
+        partitions: impl IntoIterator<Item = i32>,
+        batch: impl Fn(i32) -> Batch,
+    ) {
+        let part = |index| ProducePartition {
+            index,
+            records: Some(Records::Bytes(batch(index).to_bytes())),
+        };
+        let mut request = requests::produce(topic, 0, Default::default());
+        request.topics[0].partitions = partitions.into_iter().map(part).collect();
+        for produced in &self.ask(&request).topics[0].partitions {
+            assert_eq!(produced.error_code, ErrorCode::NONE, "partition {}", produced.index);
+        }
+    }
+
+    /// Returns the log's new start.
+    #[track_caller]
+    pub fn delete_records(
+        &mut self,
+        topic: &Topic,
+        partition: i32,
+        offset: i64,
+    ) -> Result<i64, ErrorCode> {
+        let response = self.ask(&requests::delete_records(topic, partition, offset));
+        let deleted = &response.topics[0].partitions[0];
+        succeeded(deleted.error_code).map(|()| deleted.low_watermark)
+    }
+
+    /// The partitions for which Metadata gives an offline replica and no leader.
+    #[track_caller]
+    pub fn offline_partitions(&mut self, topic: &Topic) -> Vec<i32> {
+        let mut partitions =
+            self.ask(&requests::metadata(&[&topic.name])).topics.remove(0).partitions;
+        partitions
+            .retain(|partition| partition.leader_id < 0 && !partition.offline_replicas.is_empty());
+        partitions.iter().map(|partition| partition.index).collect()
+    }
+
     /// The batches of one Fetch.
     #[track_caller]
     pub fn fetch(

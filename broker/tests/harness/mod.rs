@@ -6,6 +6,8 @@
 mod broker;
 mod connection;
 mod kafka;
+mod load;
+mod observe;
 mod process;
 pub mod records;
 pub mod requests;
@@ -17,6 +19,8 @@ use std::time::{Duration, Instant, SystemTime};
 pub use broker::{Broker, BrokerBuilder, Refusal};
 pub use connection::Connection;
 pub use kafka::{Kafka, kafka_script};
+pub use load::{Kept, Load, RaiseOnDrop, Stop};
+pub use observe::{entries, status_field};
 pub use process::{as_root, run, run_with_input, try_run};
 pub use requests::Topic;
 

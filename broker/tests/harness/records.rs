@@ -26,6 +26,13 @@ pub fn batch(values: impl IntoIterator<Item: AsRef<[u8]>>) -> Batch {
     builder.finish(Codec::None)
 }
 
+/// Bytes that do not compress, and that are the same for the same seed.
+pub fn noise(seed: u64, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    bytes
+}
+
 /// `batch` as an idempotent producer sends it.
 pub fn idempotent(mut batch: Batch, producer_id: i64, epoch: i16, sequence: i32) -> Batch {
     batch.header.producer_id = producer_id;

@@ -1,0 +1,16 @@
+//! A real broker under crashes, bad input, awkward clients and tight limits.
+
+#[path = "../harness/mod.rs"]
+mod harness;
+
+mod back_pressure;
+mod bad_input;
+mod consumer;
+mod crashes;
+mod fetching;
+mod framing;
+mod log_life;
+mod long_polls;
+mod raw;
+mod scale;
+mod starting;
