@@ -13,6 +13,8 @@ pub struct Node {
     pub id: BrokerId,
     pub settings: Settings,
     pub controller: Controller,
+    /// The segment files that logs keep open. Responses may hold as many again.
+    pub max_open_files: usize,
     pub volumes: Vec<Arc<Volume>>,
     pub mailboxes: Vec<Mailbox>,
 }

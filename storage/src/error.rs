@@ -64,11 +64,16 @@ impl StorageError {
         matches!(self.errno(), Some(Errno::NOSPC | Errno::DQUOT))
     }
 
-    /// True if the operation lacked space, descriptors or memory, and may work later. A sync never
-    /// counts: the kernel forgets the pages that it failed to write, so a retry would lie.
+    /// True if the operation lacked space, descriptors or memory, and may work later. A sync that
+    /// failed never counts: the kernel forgets the pages that it failed to write, so a retry would lie.
     pub fn is_shortage(&self) -> bool {
-        let lacking = matches!(self.errno(), Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM));
-        (lacking || self.is_disk_full()) && !matches!(self, Self::Io { action: "sync", .. })
+        match self.errno() {
+            Some(Errno::MFILE | Errno::NFILE) => true,
+            Some(Errno::NOSPC | Errno::DQUOT | Errno::NOMEM) => {
+                !matches!(self, Self::Io { action: "sync", .. })
+            }
+            _ => false,
+        }
     }
 
     /// True if the fault is the device's or the file system's, so that other files share it.

@@ -87,7 +87,7 @@ pub fn start_produce(
     header: RequestHeader,
     frame: &Bytes,
 ) -> Result<PendingProduce, Closed> {
-    Ok(produce::start(&cx.shard, header, request(header, frame)?))
+    Ok(produce::start(&cx.shard, header, request(header, frame)?, frame.len()))
 }
 
 fn check_version(RequestHeader { api, version, .. }: RequestHeader) -> Result<(), Closed> {

@@ -18,6 +18,10 @@ use crate::shard::{Ack, Message, ProduceId, Shard};
 const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 4;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
 
+/// A request may decompress to this many times its size, beyond what one batch may. Otherwise a
+/// small one could keep its shard busy for minutes.
+const FREE_EXPANSION: usize = 16;
+
 /// A request whose partitions have not all answered.
 pub struct PendingProduce {
     pub id: ProduceId,
@@ -35,14 +39,17 @@ pub(super) fn start(
     shard: &Rc<Shard>,
     header: RequestHeader,
     request: ProduceRequest,
+    frame_bytes: usize,
 ) -> PendingProduce {
     let ProduceRequest { acks, topics, transactional_id, .. } = request;
+    let allowance = shard.node.settings.max_decompressed_batch_bytes + frame_bytes * FREE_EXPANSION;
     let checks = Checks {
         shard,
         version: header.version,
         acks,
         has_transaction: transactional_id.is_some(),
         now_ms: now_ms(),
+        decompress_until: shard.validator.borrow().decompressed_bytes() + allowance as u64,
     };
     let mut response =
         ProduceResponse { topics: Vec::with_capacity(topics.len()), ..Default::default() };
@@ -86,6 +93,8 @@ struct Checks<'a> {
     acks: i16,
     has_transaction: bool,
     now_ms: i64,
+    /// The validator's count at which this request has had its share.
+    decompress_until: u64,
 }
 
 fn reject(code: ErrorCode, message: &str) -> Rejection {
@@ -105,12 +114,18 @@ impl Checks<'_> {
             return Err(reject(ErrorCode::INVALID_REQUIRED_ACKS, "acks must be 0, 1 or all"));
         }
         let records = partition.records.map(Records::into_bytes).unwrap_or_default();
-        let batch = self.shard.validator.borrow_mut().validate(
-            records,
-            self.version,
-            &topic.rules,
-            self.now_ms,
-        )?;
+        let mut validator = self.shard.validator.borrow_mut();
+        if validator.decompressed_bytes() > self.decompress_until {
+            return Err(reject(
+                ErrorCode::MESSAGE_TOO_LARGE,
+                "the request's batches together pass max.decompressed.batch.bytes",
+            ));
+        }
+        let mut batch = validator.validate(records, self.version, &topic.rules, self.now_ms)?;
+        if batch.body.is_unique() {
+            // It was rebuilt, so its frame's charge does not cover it.
+            batch.body = self.shard.memory.charge(batch.body.into());
+        }
         match (batch.header.is_transactional(), self.has_transaction) {
             (false, _) => Ok(Accepted {
                 route,

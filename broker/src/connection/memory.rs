@@ -97,8 +97,8 @@ impl RequestMemory {
         self.chunk.replace(chunk);
     }
 
-    /// Counts a buffer of whole frames, until the last slice of it is dropped.
-    pub(super) fn charge(&self, buffer: Vec<u8>) -> Bytes {
+    /// Counts a buffer, until the last slice of it is dropped.
+    pub fn charge(&self, buffer: Vec<u8>) -> Bytes {
         self.queued.bytes.fetch_add(buffer.capacity(), Ordering::SeqCst);
         Bytes::from_owner(Charged { buffer, queued: self.queued.clone() })
     }

@@ -30,7 +30,7 @@ use registry::Unfinished;
 pub use registry::{Connections, Peer};
 
 use crate::api::{self, Context, PendingProduce};
-use crate::engine::Socket;
+use crate::engine::{self, Socket};
 use crate::shard::Shard;
 
 /// Produce requests of one connection that may be in flight.
@@ -38,6 +38,9 @@ const MAX_PIPELINE: usize = 1024;
 
 /// Reads that a connection may make before the shard looks at its other sockets.
 const MAX_READS_PER_TURN: usize = 4;
+
+/// What a connection may have decompressed before the shard looks at its other sockets.
+const MAX_DECOMPRESSED_PER_TURN: u64 = 4 << 20;
 
 /// Why the broker closes a connection.
 #[derive(Debug, thiserror::Error)]
@@ -108,13 +111,22 @@ fn is_hang_up(error: &io::Error) -> bool {
 impl Connection {
     async fn run(&mut self) -> Result<(), Closed> {
         while !self.cx.shard.is_stopping() {
+            let work_limit = self.decompressed_bytes() + MAX_DECOMPRESSED_PER_TURN;
             while self.produces.len() < MAX_PIPELINE
+                && self.decompressed_bytes() < work_limit
                 && !self.cx.shard.is_stopping()
                 && let Some(frame) = self.inbox.next_frame()
             {
                 self.start(frame).await?;
             }
+            let has_had_its_turn = self.decompressed_bytes() >= work_limit;
             self.answer_produces().await?;
+            if has_had_its_turn {
+                self.inbox.pause();
+                engine::give_way().await;
+                self.cx.shard.memory.room().await;
+                continue;
+            }
             if self.inbox.has_frame() || self.produces.len() >= MAX_PIPELINE {
                 self.inbox.pause();
                 self.first_produce_done().await;
@@ -130,6 +142,10 @@ impl Connection {
             }
         }
         Ok(())
+    }
+
+    fn decompressed_bytes(&self) -> u64 {
+        self.cx.shard.validator.borrow().decompressed_bytes()
     }
 
     async fn start(&mut self, frame: Bytes) -> Result<(), Closed> {

@@ -55,7 +55,13 @@ impl Output {
             socket.send_all(&self.buffer, false).await?;
         } else {
             let mut sender = Sender { shard, socket, gathered: Vec::new() };
-            Box::pin(sender.send(&self.buffer, std::mem::take(&mut self.regions))).await?;
+            let (regions, in_flight) =
+                (std::mem::take(&mut self.regions), &shard.regions_in_flight);
+            let count = regions.len();
+            in_flight.update(|total| total + count);
+            let sent = Box::pin(sender.send(&self.buffer, regions)).await;
+            in_flight.update(|total| total - count);
+            sent?;
         }
         self.buffer.clear();
         self.buffer.shrink_to(RETAINED_BYTES);

@@ -33,7 +33,7 @@ pub struct Peer {
     pub remote: SocketAddr,
     pub local: SocketAddr,
     pub(super) unfinished: Cell<Option<Unfinished>>,
-    /// Notified when the broker stops.
+    /// Notified when the broker stops, or gives up on this client.
     pub(super) interrupt: Notify,
 }
 
@@ -79,9 +79,9 @@ impl Connections {
                         "closing {}: its request did not arrive within request.frame.timeout.ms",
                         peer.remote
                     );
-                    peer.socket.shut_down();
+                    peer.disconnect();
                 } else if peer.socket.idle_for(now) > max_idle {
-                    peer.socket.shut_down();
+                    peer.disconnect();
                 }
             }
         }
@@ -96,12 +96,17 @@ impl Connections {
         self.peers.borrow().iter().for_each(|(_, peer)| peer.interrupt.notify_one());
         tokio::select! {
             () = emptied => {}
-            () = engine::sleep(STOP_GRACE) => self.peers.borrow().iter().for_each(|(_, peer)| peer.socket.shut_down()),
+            () = engine::sleep(STOP_GRACE) => self.peers.borrow().iter().for_each(|(_, peer)| peer.disconnect()),
         }
     }
 }
 
 impl Peer {
+    fn disconnect(&self) {
+        self.socket.shut_down();
+        self.interrupt.notify_one();
+    }
+
     /// Resolves when a long wait has lost its point: the client has left, or the broker is stopping.
     pub async fn leaving(&self) {
         tokio::select! {

@@ -1,7 +1,7 @@
 //! All that the broker uses of glommio.
 //!
-//! Every task on a shard waits for I/O after a bounded amount of work, and long work runs on a
-//! volume's lanes. So one task queue is enough, and it drains long before the preempt timer fires.
+//! Every task on a shard waits or gives way after a bounded amount of work, and long work runs on
+//! lanes. So one task queue is enough, and it drains long before the preempt timer fires.
 
 use std::cell::RefCell;
 use std::io;
@@ -30,7 +30,10 @@ pub fn start_thread(
     let run = move || {
         let builder = LocalExecutorBuilder::new(Placement::Fixed(core));
         match builder.io_memory(IO_MEMORY_BYTES).ring_depth(depth).spin_before_park(spin).make() {
-            Ok(executor) => executor.run(main()),
+            Ok(executor) => executor.run(async {
+                spawn(super::timers::drive());
+                main().await;
+            }),
             Err(error) => failed(error.into()),
         }
     };
@@ -60,10 +63,8 @@ pub async fn yield_now() {
     .await;
 }
 
-pub async fn sleep(duration: Duration) {
-    /// Settings go up to `i64::MAX` milliseconds, and deadlines must not overflow.
-    const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
-    glommio::timer::sleep(duration.min(FOREVER)).await;
+pub(super) async fn alarm(after: Duration) {
+    glommio::timer::sleep(after).await;
 }
 
 /// A descriptor whose readiness can be awaited. A wait that is dropped is taken up by the next.

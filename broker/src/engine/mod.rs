@@ -4,13 +4,15 @@ mod executor;
 mod pipes;
 mod ring;
 mod socket;
+mod timers;
 
 use std::time::SystemTime;
 
-pub use executor::{sleep, spawn, start_thread, yield_now};
+pub use executor::{spawn, start_thread, yield_now};
 pub use pipes::Pipes;
 pub use ring::Ring;
 pub use socket::Socket;
+pub use timers::{give_way, sleep};
 
 /// The wall clock, as Kafka's timestamps count it.
 pub fn now_ms() -> i64 {

@@ -7,13 +7,10 @@ use std::time::Duration;
 use spliceway_protocol::ErrorCode;
 use spliceway_storage::{Flush, Log, StorageError};
 
-use super::Partition;
+use super::{Partition, RETRY_AFTER};
 use crate::engine::{self, now_ms};
 use crate::shard::Shard;
 use crate::volume::Volume;
-
-/// The pause before work that lacked space or descriptors is tried again.
-const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// A long wait for `flush.ms` looks at the setting again this often, in case it was lowered.
 const MAX_TIMER_MS: i64 = 5_000;

@@ -26,6 +26,9 @@ use crate::catalog::Home;
 use crate::engine;
 use crate::shard::{Gate, Shard};
 
+/// The pause before work that lacked space or descriptors is tried again.
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
 /// The least time between two complaints of one partition.
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(30);
 

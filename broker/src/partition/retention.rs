@@ -1,12 +1,13 @@
 //! Deleting old records: by time, by size, and on request.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use spliceway_protocol::{ErrorCode, Offset};
 use spliceway_storage::{Expiry, Roll};
 
-use super::Partition;
-use crate::engine::now_ms;
+use super::{Partition, RETRY_AFTER};
+use crate::engine::{self, now_ms};
 
 impl Partition {
     /// Deletes, in the background, the segments that are no longer wanted.
@@ -32,10 +33,15 @@ impl Partition {
         let chores = self.chores.lock().await;
         let removal = self.log()?.remove_expired(self.high_watermark().offset, now_ms());
         if let Some(removal) = removal {
-            return turn
-                .run(move || removal.run())
-                .await
-                .map_err(|error| self.write_failed(&error));
+            // The log has forgotten these segments, so the job is all that can still delete them.
+            let removal = Arc::new(removal);
+            loop {
+                let attempt = removal.clone();
+                let Err(error) = turn.run(move || attempt.run()).await else { return Ok(()) };
+                self.write_failed(&error);
+                engine::sleep(RETRY_AFTER).await;
+                self.log()?;
+            }
         }
         drop((chores, turn));
 

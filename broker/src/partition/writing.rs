@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::batch::Batch;
 use spliceway_storage::disk::{File, Patience};
@@ -11,7 +12,7 @@ use spliceway_storage::{Admission, Append, AppendError, NewSegment, Roll, Storag
 
 use super::Partition;
 use crate::engine::now_ms;
-use crate::shard::{Ack, AppendResult, Cause, Refused, Stored};
+use crate::shard::{Ack, AppendResult, Cause, Refused, Sequence, Stored};
 
 /// A queue keeps room for this many batches while it is empty.
 const IDLE_CAPACITY: usize = 4;
@@ -28,20 +29,25 @@ pub(super) type Queue = VecDeque<Queued>;
 /// The batches that have left the queue for one append, and their answers if it succeeds.
 #[derive(Default)]
 struct Group {
-    answers: Vec<(Ack, AppendResult)>,
+    answers: Vec<(Ack, Option<Sequence>, AppendResult)>,
     bytes: usize,
 }
 
 impl Partition {
     /// Queues a validated batch. It is written with all others that arrive in this turn.
     #[inline]
-    pub fn append(self: &Rc<Self>, batch: Batch, stamp: bool, ack: Ack) {
+    pub fn append(self: &Rc<Self>, mut batch: Batch, stamp: bool, ack: Ack) {
         if !self.gate().admit(&self.shard, batch.header.size()) {
             let refused = Refused {
                 cause: Some(Cause::DiskStalled),
                 ..ErrorCode::KAFKA_STORAGE_ERROR.into()
             };
+            self.shard.refusals.note(self.home.route.key, Sequence::of(&batch.header));
             return self.shard.acknowledge(ack, Err(refused));
+        }
+        if self.home.volume.is_stalled() {
+            // A slice would hold on to its whole receive buffer, other volumes' batches included.
+            batch.body = Bytes::copy_from_slice(&batch.body);
         }
         self.queue.borrow_mut().push_back(Queued { batch, stamp, ack });
         self.start(|partition| &partition.writer, Self::write_queue);
@@ -55,11 +61,18 @@ impl Partition {
                 // Those behind a failed batch fail with it, or they would overtake its retry.
                 for queued in self.queue.take() {
                     group.bytes += queued.batch.header.size();
-                    group.answers.push((queued.ack, Err(refused)));
+                    group.answers.push((
+                        queued.ack,
+                        Sequence::of(&queued.batch.header),
+                        Err(refused),
+                    ));
                 }
             }
             self.gate().release(group.bytes);
-            for (ack, answer) in group.answers {
+            for (ack, sequence, answer) in group.answers {
+                if written.is_err() {
+                    self.shard.refusals.note(self.home.route.key, sequence);
+                }
                 self.shard.acknowledge(ack, written.and(answer));
             }
             self.schedule_flush();
@@ -107,7 +120,9 @@ impl Partition {
             }
             let Queued { batch, stamp, ack } = queue.pop_front().expect("the queue has a front");
             group.bytes += batch.header.size();
-            let answer = match log.stage(&mut append, batch) {
+            let sequence = Sequence::of(&batch.header);
+            let in_order = self.shard.refusals.check(self.home.route.key, sequence, &log);
+            let answer = match in_order.and_then(|()| log.stage(&mut append, batch)) {
                 Ok(appended) => Ok(Stored {
                     base_offset: appended.base_offset,
                     append_time_ms: (stamp || appended.duplicate).then_some(appended.timestamp),
@@ -119,7 +134,7 @@ impl Partition {
                     log_start: Some(log.start()),
                 }),
             };
-            group.answers.push((ack, answer));
+            group.answers.push((ack, sequence, answer));
         }
         Ok(Some(append))
     }
@@ -133,7 +148,7 @@ impl Partition {
         };
         let error = StorageError::io("append to", file.path(), cause);
         // Part of it may have been written. No reader has been shown that part.
-        if let Err(error) = self.home.volume.files.run(move || file.truncate(position)).await {
+        if let Err(error) = self.home.volume.files.run(move || file.cut(position)).await {
             self.take_offline(&error);
         }
         Err(self.refuse(&error))

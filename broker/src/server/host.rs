@@ -18,7 +18,8 @@ const MEMLOCK_ADVICE: &str = "raise it with `ulimit -l`, LimitMEMLOCK= in a syst
 pub struct Host {
     pub cores: Vec<usize>,
     pub core_set: CpuSet,
-    pub max_descriptors: usize,
+    pub max_open_files: usize,
+    pub max_connections: usize,
 }
 
 impl Host {
@@ -47,7 +48,13 @@ impl Host {
         cores.iter().for_each(|&core| core_set.set(core));
         thread::sched_setaffinity(None, &core_set)
             .context("cannot move to the cores of --cores")?;
-        Ok(Self { cores, core_set, max_descriptors: raise(Resource::Nofile).min(1 << 24) as usize })
+        let descriptors = raise(Resource::Nofile).min(1 << 24) as usize;
+        Ok(Self {
+            cores,
+            core_set,
+            max_open_files: settings.log_max_open_files.unwrap_or(descriptors / 4),
+            max_connections: settings.max_connections.unwrap_or(descriptors / 5 * 2),
+        })
     }
 }
 

@@ -51,8 +51,7 @@ async fn serve(settings: Settings, host: Host) -> Result<()> {
     };
     announce(&node, &host, listener.local_addr()?);
 
-    let max_connections = node.settings.max_connections.unwrap_or(host.max_descriptors / 2);
-    let accepting = listener::accept(listener, &node, max_connections);
+    let accepting = listener::accept(listener, &node, host.max_connections);
     let outcome = tokio::select! {
         never = accepting => never,
         () = steward.follow(quorum.images(), applied) => Ok(()),
@@ -93,7 +92,14 @@ async fn start(
     let shards = settings.shards.unwrap_or(host.cores.len());
     let (mailboxes, deliveries) = (0..shards).map(|_| Mailbox::new()).unzip();
     let controller = Controller::new(quorum.clone(), applied);
-    let node = Arc::new(Node { id, settings, controller, volumes, mailboxes });
+    let node = Arc::new(Node {
+        id,
+        max_open_files: host.max_open_files,
+        settings,
+        controller,
+        volumes,
+        mailboxes,
+    });
     start_shards(&node, host, deliveries).await?;
 
     let steward = Steward::start(node.clone(), quorum.images()).await?;

@@ -93,7 +93,9 @@ impl Steward {
         let catalog = Arc::new(self.catalog.clone());
         let published = self.node.mailboxes.iter().map(|mailbox| {
             let catalog = catalog.clone();
-            mailbox.call(async move |shard| shard.set_catalog(catalog))
+            // As a plain message, it takes effect before any partition that is adopted after it.
+            mailbox.tell(|shard| shard.set_catalog(catalog));
+            mailbox.call(async |_| {})
         });
         for published in published.collect::<Vec<_>>() {
             published.await;

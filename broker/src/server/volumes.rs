@@ -22,7 +22,7 @@ const SURVEY_CHUNK: usize = 256;
 
 /// Locks every data directory. One that is broken or missing is left out, unless all are.
 pub fn open(settings: &Settings, host: &Host, known: &KnownDirs) -> Result<Vec<Arc<Volume>>> {
-    let handles = Handles::new(settings.log_max_open_files.unwrap_or(host.max_descriptors / 4));
+    let handles = Handles::new(host.max_open_files);
     let mut volumes = Vec::new();
     for (index, path) in settings.log_dirs.iter().enumerate() {
         let path = std::path::absolute(path)

@@ -12,10 +12,13 @@ use spliceway_protocol::ErrorCode;
 use spliceway_protocol::batch::Batch;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Ack, AppendResult, Shard, ShardId};
+use super::{Ack, AppendResult, Sequence, Shard, ShardId};
 use crate::catalog::{PartitionKey, Route};
 use crate::engine;
 use crate::partition::Partition;
+
+/// After this many deliveries in a row with more mail waiting, the shard sees to its own sockets.
+const MAX_BUSY_ROUNDS: u64 = 8;
 
 type Task = Box<dyn FnOnce(&Rc<Shard>) + Send>;
 
@@ -102,11 +105,14 @@ impl Shard {
     }
 
     pub(super) async fn receive_mail(self: &Rc<Self>, Deliveries(mut deliveries): Deliveries) {
-        let mut batches = Vec::new();
+        let (mut batches, mut busy_rounds) = (Vec::new(), 0);
         while deliveries.recv_many(&mut batches, usize::MAX).await > 0 {
             batches.drain(..).flatten().for_each(|message| self.deliver(message));
-            // A busy sender could otherwise keep this task from ever giving way.
             engine::yield_now().await;
+            busy_rounds = if deliveries.is_empty() { 0 } else { busy_rounds + 1 };
+            if busy_rounds % MAX_BUSY_ROUNDS == MAX_BUSY_ROUNDS - 1 {
+                engine::give_way().await;
+            }
         }
     }
 
@@ -115,7 +121,10 @@ impl Shard {
         match message {
             Message::Append { key, batch, stamp, ack } => match self.partition(key) {
                 Ok(partition) => partition.append(batch, stamp, ack),
-                Err(code) => self.acknowledge(ack, Err(code.into())),
+                Err(code) => {
+                    self.refusals.note(key, Sequence::of(&batch.header));
+                    self.acknowledge(ack, Err(code.into()));
+                }
             },
             Message::Appended { ack, result } => self.produces.complete(ack, result),
             Message::Run(task) => task(self),

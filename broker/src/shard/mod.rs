@@ -4,6 +4,7 @@ mod gate;
 mod housekeeping;
 mod mail;
 mod produces;
+mod refusals;
 
 use std::cell::{Cell, Ref, RefCell};
 use std::io;
@@ -19,6 +20,9 @@ pub use gate::Gate;
 use mail::Outbox;
 pub use mail::{Deliveries, Mailbox, Message};
 pub use produces::{Ack, AppendResult, Cause, ProduceId, Produces, Refused, Stored};
+
+use refusals::Refusals;
+pub use refusals::Sequence;
 
 use crate::catalog::{Catalog, PartitionKey};
 use crate::connection::{Connections, RequestMemory};
@@ -40,6 +44,9 @@ pub struct Shard {
     pub memory: Rc<RequestMemory>,
     pub connections: Connections,
     pub produces: Produces,
+    pub refusals: Refusals,
+    /// The regions, each with an open file, that connections are sending.
+    pub regions_in_flight: Cell<usize>,
     pub validator: RefCell<Validator>,
     /// One for each volume.
     pub gates: Vec<Gate>,
@@ -93,6 +100,8 @@ impl Shard {
             ),
             connections: Connections::default(),
             produces: Produces::default(),
+            refusals: Refusals::default(),
+            regions_in_flight: Cell::new(0),
             validator: RefCell::new(Validator::new(settings.max_decompressed_batch_bytes)),
             gates: node.volumes.iter().cloned().map(Gate::new).collect(),
             catalog: RefCell::default(),

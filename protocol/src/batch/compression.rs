@@ -144,6 +144,8 @@ fn portable_lz4(frame: &[u8]) -> Result<&[u8], DecompressError> {
 /// Decompresses one batch at a time into a buffer that it reuses.
 pub struct Decompressor {
     limit: usize,
+    /// All bytes that it has produced, for failed batches too.
+    produced: u64,
     buffer: Vec<u8>,
     zstd: Option<DCtx<'static>>,
 }
@@ -151,7 +153,7 @@ pub struct Decompressor {
 impl Decompressor {
     /// Refuses batches whose records take more than `limit` bytes.
     pub fn new(limit: usize) -> Self {
-        Self { limit, buffer: Vec::new(), zstd: None }
+        Self { limit, produced: 0, buffer: Vec::new(), zstd: None }
     }
 
     pub fn records<'a>(
@@ -169,17 +171,25 @@ impl Decompressor {
         data: &'a [u8],
     ) -> Result<&'a [u8], DecompressError> {
         self.buffer.clear();
-        match codec {
+        let result = match codec {
             Codec::None => return Ok(data),
-            Codec::Gzip => self.drain(flate2::bufread::MultiGzDecoder::new(data))?,
-            Codec::Snappy => self.snappy(data)?,
-            Codec::Lz4 => self.drain(FrameDecoder::new(portable_lz4(data)?))?,
-            Codec::Zstd => self.zstd(data)?,
-        }
+            Codec::Gzip => self.drain(flate2::bufread::MultiGzDecoder::new(data)),
+            Codec::Snappy => self.snappy(data),
+            Codec::Lz4 => self.drain(FrameDecoder::new(portable_lz4(data)?)),
+            Codec::Zstd => self.zstd(data),
+        };
+        // A failed call may have filled the buffer without saying so.
+        self.produced +=
+            if result.is_ok() { self.buffer.len() } else { self.buffer.capacity() } as u64;
+        result?;
         if self.buffer.len() > self.limit {
             return Err(DecompressError::TooLarge(self.limit));
         }
         Ok(&self.buffer)
+    }
+
+    pub(super) fn produced(&self) -> u64 {
+        self.produced
     }
 
     /// Gives back the memory that an unusually large batch took.

@@ -67,6 +67,11 @@ impl Validator {
         Self { decompressor: Decompressor::new(max_decompressed_bytes) }
     }
 
+    /// How many bytes it has ever decompressed, which is a measure of its work.
+    pub fn decompressed_bytes(&self) -> u64 {
+        self.decompressor.produced()
+    }
+
     /// Checks the records of one partition in a Produce request of `version`. The batch comes back
     /// as it was sent, unless the topic asks for another codec or the producer misnumbered it.
     pub fn validate(

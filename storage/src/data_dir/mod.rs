@@ -35,6 +35,8 @@ pub struct DataDir {
     checkpoints: Checkpoints,
     /// How much of the reserve is held.
     reserve: Mutex<u64>,
+    /// False once a sync of the whole file system has failed.
+    syncs_whole: Mutex<bool>,
     _lock: File,
 }
 
@@ -52,7 +54,14 @@ impl DataDir {
         // A killed process may have renamed a checkpoint or a partition, and we will rely on that.
         folder.sync()?;
         let checkpoints = Checkpoints::read(&folder, &partitions_in(&folder)?)?;
-        let dir = Self { folder, handles, checkpoints, reserve: Mutex::new(0), _lock: lock };
+        let dir = Self {
+            folder,
+            handles,
+            checkpoints,
+            reserve: Mutex::new(0),
+            syncs_whole: Mutex::new(true),
+            _lock: lock,
+        };
         dir.restore_reserve();
         Ok(Arc::new(dir))
     }
@@ -178,8 +187,12 @@ impl DataDir {
         self.with_reserve(|| self.checkpoints.save(&self.folder))
     }
 
-    pub(crate) fn sync_everything(&self) -> Result<()> {
-        self.folder.sync_file_system()
+    /// True if all that was written is now durable. The kernel reports a failed write to one such
+    /// sync only, and names no file, so from then on each log must sync its own to find out.
+    pub(crate) fn sync_everything(&self) -> bool {
+        let mut works = self.syncs_whole.lock().unwrap_or_else(PoisonError::into_inner);
+        *works = *works && self.folder.sync_file_system().is_ok();
+        *works
     }
 
     /// Runs a step that freeing space depends on. If the disk is full, gives it the reserve.

@@ -54,7 +54,7 @@ impl Folder {
     }
 
     pub(crate) fn sync(&self) -> Result<()> {
-        named("sync directory", &self.path, self.disk.sync_dir(&self.path))
+        named("sync", &self.path, self.disk.sync_dir(&self.path))
     }
 
     /// Makes the directory's own name durable, as far up as this user may look.

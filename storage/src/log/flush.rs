@@ -159,8 +159,7 @@ impl Flush {
             return flushes.iter().map(Self::run).collect();
         }
         let written: Vec<_> = flushes.iter().map(|flush| flush.write(false)).collect();
-        // The error of a failed sync names no file, so each log then syncs its own to find out.
-        let synced = dir.sync_everything().is_ok();
+        let synced = dir.sync_everything();
         let finish = |(flush, written): (&Self, Result<()>)| match &flush.full {
             Some(full) if synced => written.and_then(|()| full.advance_recovery_point()),
             _ => written.and_then(|()| flush.run()),

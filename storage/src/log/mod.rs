@@ -12,7 +12,7 @@ mod time_lookup;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use spliceway_protocol::{LeaderEpoch, Offset};
+use spliceway_protocol::{LeaderEpoch, Offset, ProducerId};
 
 pub use append::{Admission, Append, AppendError, Appended};
 use cleaning::Cleanliness;
@@ -89,6 +89,10 @@ impl Log {
     /// The largest epoch up to `epoch`, and the offset after its last record.
     pub fn end_of_epoch(&self, epoch: LeaderEpoch) -> Option<(LeaderEpoch, Offset)> {
         self.epochs.end_of(epoch, self.end().offset)
+    }
+
+    pub fn knows_producer(&self, id: ProducerId) -> bool {
+        self.producers.progress(id).is_some()
     }
 
     /// Forgets the producers that have not written since `quiet_since_ms`.

@@ -12,17 +12,17 @@ use spliceway_protocol::batch::{Batch, BatchBuilder, Codec};
 pub use disk::SimDisk;
 pub use owner::{DATA_DIR, Owner, StoredRecord, records_of};
 
-/// Runs `test` with `count` seeds, or with as many as `SPLICEWAY_SEEDS` says. `SPLICEWAY_SEED`
+/// Runs `test` with `count` seeds, or with as many as `STORAGE_SEEDS` says. `STORAGE_SEED`
 /// runs just one.
 pub fn for_each_seed(count: u64, test: impl Fn(Rng)) {
     let variable = |name| Some(std::env::var(name).ok()?.parse::<u64>().expect(name));
-    let seeds = match variable("SPLICEWAY_SEED") {
+    let seeds = match variable("STORAGE_SEED") {
         Some(seed) => seed..seed + 1,
-        None => 0..variable("SPLICEWAY_SEEDS").unwrap_or(count),
+        None => 0..variable("STORAGE_SEEDS").unwrap_or(count),
     };
     for seed in seeds {
         let outcome = catch_unwind(AssertUnwindSafe(|| test(Rng::with_seed(seed))));
-        assert!(outcome.is_ok(), "repeat this failure with SPLICEWAY_SEED={seed}");
+        assert!(outcome.is_ok(), "repeat this failure with STORAGE_SEED={seed}");
     }
 }
 

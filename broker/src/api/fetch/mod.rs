@@ -63,7 +63,10 @@ pub(super) async fn handle(cx: &Context, request: FetchRequest) -> Fetched {
         }
     };
     let bytes = (request.max_bytes.max(0) as usize).min(settings.fetch_max_bytes);
-    let allowance = Allowance { bytes, files: MAX_FILES, is_untouched: true };
+    // Readers that stall keep their files open, so the others make do with fewer.
+    let spare_files = cx.node().max_open_files / cx.node().mailboxes.len();
+    let files = spare_files.saturating_sub(cx.shard.regions_in_flight.get()).clamp(1, MAX_FILES);
+    let allowance = Allowance { bytes, files, is_untouched: true };
 
     let min_bytes = request.min_bytes.clamp(0, settings.fetch_max_bytes as i32);
     let watch = (request.max_wait_ms > 0).then(|| Watch::new(min_bytes));
