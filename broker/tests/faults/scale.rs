@@ -20,10 +20,9 @@ fn write_and_read_all(broker: &Broker, topic: &Topic, partitions: i32, round: us
             let batch = |partition| records::batch([value(partition, round)]);
             broker.connect().produce_to_each(topic, 0..partitions, batch);
         });
-        eventually("every partition is read", || {
-            while consumer.poll(1 << 20) > 0 && consumer.fewest() <= round {}
-            consumer.fewest() > round
-        });
+        while consumer.fewest() <= round {
+            eventually("more is read", || consumer.poll(1 << 20) > 0);
+        }
     });
     for (partition, batches) in (0..).zip(&consumer.batches) {
         let read = batches.iter().flat_map(records::records_of).map(|record| record.value.unwrap());
