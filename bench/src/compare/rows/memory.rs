@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::loads::contest;
 use crate::compare::broker::{Broker, Setup};
-use crate::compare::profile::LONG_LIVED;
+use crate::compare::profile::{LONG_LIVED, Profile};
 use crate::compare::rig::{Placement, Rig};
 use crate::compare::row::Evidence;
 use crate::compare::sample::Side;
@@ -15,9 +15,9 @@ use crate::compare::warm::warm;
 use crate::interrupt;
 use crate::workload::Workload;
 
-/// The search starts here, and halves or doubles. Each step takes a new JVM and a whole warm-up.
-const FIRST_HEAP_MIB: usize = 128;
+/// The search starts here, and doubles. Each step takes a new JVM and a whole warm-up.
 const SMALLEST_HEAP_MIB: usize = 64;
+const QUICK_HEAP_MIB: usize = 128;
 const KEPT_RATE: f64 = 0.9;
 
 /// The cleaner takes 128 MiB of the heap by default, and this load compacts nothing.
@@ -27,7 +27,9 @@ pub fn measure(rig: &Rig, stable: &mut Stable) -> Result<Evidence> {
     if !rig.options.includes(Side::Kafka) {
         return contest(rig, Workload::Memory.into(), None);
     }
-    let reference = stable.best(rig, Workload::ProduceKeyed.into())?;
+    // The winner has been compiling since the first row. A new JVM would lose to it on any heap.
+    let profile = stable.best(rig, Workload::ProduceKeyed.into())?.profile;
+    let reference = with_heap(rig, profile, profile.heap_mib())?;
     let (heap_mib, kafka) = smallest_heap(rig, &reference)?;
     let kept = 100.0 * kafka.warmth.best_rate / reference.warmth.best_rate;
     let mut evidence = contest(rig, Workload::Memory.into(), Some(kafka))?;
@@ -36,30 +38,17 @@ pub fn measure(rig: &Rig, stable: &mut Stable) -> Result<Evidence> {
 }
 
 fn smallest_heap(rig: &Rig, reference: &Contender) -> Result<(usize, Contender)> {
-    let mut heap_mib = FIRST_HEAP_MIB;
-    loop {
-        let full_size = heap_mib >= reference.profile.heap_mib();
-        let attempt = with_heap(rig, reference, heap_mib);
+    let full_mib = reference.profile.heap_mib();
+    let mut heap_mib = if rig.options.quick { QUICK_HEAP_MIB } else { SMALLEST_HEAP_MIB };
+    while heap_mib < full_mib {
+        let attempt = with_heap(rig, reference.profile, heap_mib);
         interrupt::check()?;
         match attempt {
-            Ok(kafka) if keeps_rate(&kafka, reference) && heap_mib == FIRST_HEAP_MIB => {
-                return Ok(even_smaller(rig, reference).unwrap_or((heap_mib, kafka)));
-            }
-            Ok(kafka) if keeps_rate(&kafka, reference) || full_size => {
-                return Ok((heap_mib, kafka));
-            }
-            Err(error) if full_size => return Err(error).context("Kafka failed with every heap"),
+            Ok(kafka) if keeps_rate(&kafka, reference) => return Ok((heap_mib, kafka)),
             Ok(_) | Err(_) => heap_mib *= 2,
         }
     }
-}
-
-fn even_smaller(rig: &Rig, reference: &Contender) -> Option<(usize, Contender)> {
-    if rig.options.quick {
-        return None;
-    }
-    let kafka = with_heap(rig, reference, SMALLEST_HEAP_MIB).ok()?;
-    keeps_rate(&kafka, reference).then_some((SMALLEST_HEAP_MIB, kafka))
+    Ok((full_mib, reference.clone()))
 }
 
 fn keeps_rate(kafka: &Contender, reference: &Contender) -> bool {
@@ -67,13 +56,13 @@ fn keeps_rate(kafka: &Contender, reference: &Contender) -> bool {
 }
 
 /// Fails if the heap is too small to run at all.
-fn with_heap(rig: &Rig, reference: &Contender, heap_mib: usize) -> Result<Contender> {
+fn with_heap(rig: &Rig, profile: Profile, heap_mib: usize) -> Result<Contender> {
     eprintln!("  trying a heap of {heap_mib} MiB");
-    let settings = reference.profile.settings(rig.broker_cores(Placement::Apart).count());
+    let settings = profile.settings(rig.broker_cores(Placement::Apart).count());
     let setup = Setup::Kafka { heap_mib, settings }.with(&LONG_LIVED).with(&[SMALL_CLEANER]);
     let warmed = Broker::standing_by(rig, setup, Placement::Apart).and_then(|broker| {
         let warmth = warm(rig, &broker, Workload::Memory.into())?;
-        Ok(Contender { broker: Rc::new(broker), profile: reference.profile, warmth })
+        Ok(Contender { broker: Rc::new(broker), profile, warmth })
     });
     warmed.inspect_err(|error| eprintln!("  that failed: {error:#}"))
 }
