@@ -106,7 +106,7 @@ async fn a_draft_left_by_a_crash_is_discarded() {
     assert!(!dir.path().join(DRAFT_NAME).exists());
 }
 
-/// A small file system on a loop device.
+/// A small file system on a loop device, which takes root or `sudo`.
 struct SmallDisk {
     mount: TempDir,
     image_dir: TempDir,
@@ -125,14 +125,22 @@ impl SmallDisk {
 
     fn mount(&self) {
         let image = self.image_dir.path().join("image");
-        run(Command::new("mount").args(["-o", "loop"]).arg(image).arg(self.mount.path()));
+        run(as_root("mount").args(["-o", "loop"]).arg(image).arg(self.mount.path()));
+        run(as_root("chmod").arg("777").arg(self.mount.path()));
     }
 }
 
 impl Drop for SmallDisk {
     fn drop(&mut self) {
-        _ = Command::new("umount").arg("--lazy").arg(self.mount.path()).status();
+        _ = as_root("umount").arg("--lazy").arg(self.mount.path()).status();
     }
+}
+
+fn as_root(program: &str) -> Command {
+    let is_root = rustix::process::geteuid().is_root();
+    let mut command = Command::new(if is_root { "env" } else { "sudo" });
+    command.arg(program);
+    command
 }
 
 fn run(command: &mut Command) {
@@ -183,19 +191,16 @@ async fn outlast_a_full_disk(disk: SmallDisk) {
 }
 
 #[tokio::test]
-#[ignore = "mounts a loop device, which needs root"]
 async fn a_full_ext4_disk_refuses_growth_and_still_records_removals() {
     outlast_a_full_disk(SmallDisk::new("mkfs.ext4", 16)).await;
 }
 
 #[tokio::test]
-#[ignore = "mounts a loop device, which needs root"]
 async fn a_full_xfs_disk_refuses_growth_and_still_records_removals() {
     outlast_a_full_disk(SmallDisk::new("mkfs.xfs", 300)).await;
 }
 
 #[tokio::test]
-#[ignore = "mounts a loop device, which needs root"]
 async fn a_power_loss_is_fatal_and_keeps_all_that_was_committed() {
     let disk = SmallDisk::new("mkfs.xfs", 300);
     let dir = disk.mount.path().join("data/metadata");
@@ -208,11 +213,11 @@ async fn a_power_loss_is_fatal_and_keeps_all_that_was_committed() {
         let image = quorum.image();
         assert_eq!(image.topics().len(), round as usize + 1);
 
-        run(Command::new("xfs_io").args(["-x", "-c", "shutdown"]).arg(disk.mount.path()));
+        run(as_root("xfs_io").args(["-x", "-c", "shutdown"]).arg(disk.mount.path()));
         assert_eq!(quorum.propose(vec![remove(round)]).await, Err(ProposeError::Stopped));
         assert!(quorum.failed().await.to_string().contains("Input/output error"));
         quorum.shutdown().await;
-        run(Command::new("umount").arg(disk.mount.path()));
+        run(as_root("umount").arg(disk.mount.path()));
         disk.mount();
 
         let quorum = open(&dir).await;
