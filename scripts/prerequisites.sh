@@ -67,8 +67,8 @@ need_python_packages() {
 }
 
 need_test_tools() {
-    need_commands cc=build-essential javac=default-jdk-headless mvn=maven kcat=kcat \
-        mkfs.xfs=xfsprogs setpriv=util-linux
+    need_commands cc=build-essential make=make javac=default-jdk-headless mvn=maven \
+        kcat=kcat mkfs.xfs=xfsprogs setpriv=util-linux
     need_rust test
     need_go
     need_python_packages broker/tests/clients/python/requirements.txt

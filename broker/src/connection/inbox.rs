@@ -180,10 +180,10 @@ impl Inbox {
         }
     }
 
-    /// Makes `frames` the whole frames. If they fill little of the shared buffer, they are copied
-    /// out of it, since whoever keeps a slice keeps the whole buffer.
+    /// Makes `frames` the whole frames. If they leave over a quarter of the shared buffer empty,
+    /// they are copied out of it, since whoever keeps a slice keeps the whole buffer.
     fn accept(&mut self, frames: Vec<u8>, shared: bool) {
-        let frames = if shared && frames.len() < frames.capacity() / 2 {
+        let frames = if shared && frames.len() < frames.capacity() / 4 * 3 {
             let copy = frames.clone();
             self.memory.return_chunk(frames);
             copy

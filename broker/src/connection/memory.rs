@@ -1,9 +1,8 @@
 //! The memory that a shard's connections may hold for requests.
 //!
-//! There are two budgets of the same size. One is for whole frames, and drains by itself as they
-//! are handled and appended. The other is for large frames that are still arriving, which drains
-//! only if clients go on sending. Keeping them apart means that stalled senders never hold up a
-//! small request.
+//! There are two budgets. One is for whole frames, and drains by itself as they are handled and
+//! appended. The other is for large frames that are still arriving, which drains only if clients
+//! go on sending. Keeping them apart means that stalled senders never hold up a small request.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -12,6 +11,13 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use bytes::Bytes;
 use tokio::sync::Notify;
+
+use crate::settings::Settings;
+
+/// Enough to gather large appends for a few hundred partitions. The rest can wait in the sockets.
+const DEFAULT_QUEUED_BYTES: usize = 6 << 20;
+/// Larger, because a distant client holds its part for as long as its frame takes to arrive.
+const DEFAULT_PARTIAL_BYTES: usize = 32 << 20;
 
 /// Released by whichever shard is last to need a buffer.
 #[derive(Default)]
@@ -46,6 +52,7 @@ pub struct RequestMemory {
     limit: usize,
     stalled_volumes: Cell<usize>,
     queued: Arc<Queued>,
+    partial_limit: usize,
     reserved: Cell<usize>,
     /// One frame at a time may pass the limit. Otherwise, unfinished frames that fill the budget
     /// would wait for each other forever.
@@ -58,16 +65,19 @@ pub struct RequestMemory {
 }
 
 impl RequestMemory {
-    pub fn new(limit: usize, chunk_bytes: usize) -> Rc<Self> {
+    /// The share of one of `shards`.
+    pub fn new(settings: &Settings, shards: usize) -> Rc<Self> {
+        let share = |total: usize| (total / shards).max(1);
         Rc::new(Self {
-            limit: limit.max(1),
+            limit: settings.queued_max_request_bytes.map_or(DEFAULT_QUEUED_BYTES, share),
             stalled_volumes: Cell::new(0),
             queued: Arc::default(),
+            partial_limit: settings.partial_max_request_bytes.map_or(DEFAULT_PARTIAL_BYTES, share),
             reserved: Cell::new(0),
             overdrawn: Cell::new(false),
             reservation_ended: Notify::new(),
             waiting: Cell::new(0),
-            chunk_bytes,
+            chunk_bytes: settings.io_receive_chunk_bytes,
             chunk: RefCell::default(),
         })
     }
@@ -145,7 +155,7 @@ impl Reservation {
     pub(super) fn try_grow_to(&mut self, bytes: usize) -> bool {
         let memory = &self.memory;
         let reserved = memory.reserved.get() + bytes.saturating_sub(self.bytes);
-        if bytes > self.bytes && reserved > memory.limit && !self.overdraws {
+        if bytes > self.bytes && reserved > memory.partial_limit && !self.overdraws {
             if memory.overdrawn.replace(true) {
                 return false;
             }

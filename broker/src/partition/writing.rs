@@ -1,6 +1,6 @@
 //! The append path. One append is in flight, and the next gathers behind it.
 
-use std::collections::VecDeque;
+use std::collections::LinkedList;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -14,9 +14,6 @@ use super::Partition;
 use crate::engine::now_ms;
 use crate::shard::{Ack, AppendResult, Cause, Refused, Sequence, Stored};
 
-/// A queue keeps room for this many batches while it is empty.
-const IDLE_CAPACITY: usize = 4;
-
 pub(super) struct Queued {
     batch: Batch,
     /// The records take the broker's time.
@@ -24,7 +21,8 @@ pub(super) struct Queued {
     ack: Ack,
 }
 
-pub(super) type Queue = VecDeque<Queued>;
+/// A list, so that thousands of queues that fill and empty in step hold no spare room.
+pub(super) type Queue = LinkedList<Queued>;
 
 /// The batches that have left the queue for one append, and their answers if it succeeds.
 #[derive(Default)]
@@ -77,7 +75,6 @@ impl Partition {
             }
             self.schedule_flush();
         }
-        self.queue.borrow_mut().shrink_to(IDLE_CAPACITY);
     }
 
     /// Writes as much of the queue as one append takes, and shows it to readers.

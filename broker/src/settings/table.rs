@@ -124,9 +124,13 @@ settings! {
         /// Largest request. A larger one closes its connection.
         socket_request_max_bytes: usize =
             key("socket.request.max.bytes", bytes(1, INT)).default("100MiB");
-        /// Memory for requests, over all shards. Reads pause at the limit.
-        queued_max_request_bytes: usize =
-            key("queued.max.request.bytes", bytes(64 * KIB, LONG)).default("64MiB");
+        /// Memory for requests that wait to be appended, over all shards. Reads pause at the limit.
+        /// More makes larger appends, which helps with slow syncs.
+        queued_max_request_bytes: Option<usize> =
+            key("queued.max.request.bytes", bytes(64 * KIB, LONG)).otherwise("6MiB for each shard");
+        /// Memory for large requests that are still arriving, over all shards. Further ones wait.
+        partial_max_request_bytes: Option<usize> =
+            key("partial.max.request.bytes", bytes(64 * KIB, LONG)).otherwise("32MiB for each shard");
         /// Time in which a request that has started to arrive must finish.
         request_frame_timeout: Duration =
             key("request.frame.timeout.ms", millis(1, INT)).default("30s");

@@ -94,10 +94,7 @@ impl Shard {
             id,
             pipes: Pipes::new(ring.clone(), settings.io_pipes_per_shard, settings.io_pipe_bytes),
             ring,
-            memory: RequestMemory::new(
-                settings.queued_max_request_bytes / shards,
-                settings.io_receive_chunk_bytes,
-            ),
+            memory: RequestMemory::new(settings, shards),
             connections: Connections::default(),
             produces: Produces::default(),
             refusals: Refusals::default(),

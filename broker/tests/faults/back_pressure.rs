@@ -17,8 +17,8 @@ const MAX_GROWTH_BYTES: usize = OFFERED_BYTES / 3;
 /// A socket that takes nothing for this long counts as full.
 const BLOCKED_AFTER: Duration = Duration::from_millis(500);
 
-fn with_little_memory() -> BrokerBuilder {
-    Broker::builder().set("queued.max.request.bytes", "2MiB")
+fn with_request_memory(size: &str) -> BrokerBuilder {
+    Broker::builder().set("queued.max.request.bytes", size).set("partial.max.request.bytes", size)
 }
 
 /// Runs `client` on so many threads, beside good clients. Returns once all have ended, and keeps
@@ -56,7 +56,7 @@ fn a_flood_without_acknowledgements_is_held_to_the_pace_of_the_disk() {
     const CLIENTS: usize = 8;
     const VALUE_BYTES: usize = 128 << 10;
     const BATCHES: usize = OFFERED_BYTES / VALUE_BYTES / CLIENTS;
-    let broker = with_little_memory().start();
+    let broker = with_request_memory("2MiB").start();
     let topic = broker.connect().create_topic("flooded", 1, &[("flush.messages", "1")]);
     let batch = records::batch([vec![1; VALUE_BYTES]]).to_bytes();
     let frame = encode(9, &ProduceRequest { acks: 0, ..requests::produce(&topic, 0, batch) });
@@ -70,7 +70,7 @@ fn a_flood_without_acknowledgements_is_held_to_the_pace_of_the_disk() {
 
 #[test]
 fn clients_that_never_read_are_no_longer_read_from() {
-    let builder = with_little_memory().set("socket.send.buffer.bytes", "64KiB");
+    let builder = with_request_memory("2MiB").set("socket.send.buffer.bytes", "64KiB");
     let broker = builder.set("socket.receive.buffer.bytes", "64KiB").start();
     let topic = broker.connect().create_topic("unread", 50, &[]);
     broker.connect().produce(&topic, 0, &records::batch([vec![1; 1_000_000]]));
@@ -94,7 +94,7 @@ fn clients_that_never_read_are_no_longer_read_from() {
 fn large_frames_that_stall_give_way() {
     const CLIENTS: usize = 24;
     const CLAIMED_BYTES: usize = OFFERED_BYTES / CLIENTS;
-    let broker = with_little_memory().set("request.frame.timeout.ms", 2000).start();
+    let broker = with_request_memory("2MiB").set("request.frame.timeout.ms", 2000).start();
     let topic = broker.connect().create_topic("large", 1, &[]);
     stays_within_bounds(&broker, CLIENTS, |_| {
         let mut connection = broker.connect();
@@ -108,8 +108,7 @@ fn large_frames_that_stall_give_way() {
 
 #[test]
 fn frames_larger_than_all_request_memory_take_turns() {
-    let builder = Broker::builder().set("queued.max.request.bytes", "64KiB");
-    let broker = builder.set("request.frame.timeout.ms", "10min").start();
+    let broker = with_request_memory("64KiB").set("request.frame.timeout.ms", "10min").start();
     let topic = broker.connect().create_topic("large", 2, &[]);
     let batch = records::batch([vec![1; 1_000_000]]);
     stays_within_bounds(&broker, 12, |_| {

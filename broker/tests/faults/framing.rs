@@ -69,7 +69,8 @@ fn a_frame_may_be_split_anywhere() {
 fn a_long_pipeline_in_random_pieces_is_answered_in_order() {
     const FRAMES: i64 = 3000;
     let builder = Broker::builder().set("io.receive.chunk.bytes", 4 * CHUNK);
-    let broker = builder.set("queued.max.request.bytes", "64KiB").start();
+    let builder = builder.set("queued.max.request.bytes", "64KiB");
+    let broker = builder.set("partial.max.request.bytes", "64KiB").start();
     let mut connection = broker.connect();
     let topic = connection.create_topic("pipelined", 1, &[]);
     let mut sender = connection.stream().try_clone().unwrap();

@@ -21,7 +21,7 @@ use crate::segment::index::IndexWrite;
 use crate::segment::{FileKind, SegmentFiles};
 
 /// Offset index entries that gather in memory before they are worth a write.
-const INDEX_WRITE_ENTRIES: usize = 1024;
+const INDEX_WRITE_ENTRIES: usize = 256;
 
 /// Snapshots taken at rolls that wait for a flush. Older ones are dropped: they only save work.
 const MAX_PENDING_SNAPSHOTS: usize = 4;

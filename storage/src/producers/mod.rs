@@ -86,8 +86,9 @@ impl Producer {
     }
 }
 
+/// Boxed, because up to half of a table's slots are empty, and it is copied as it grows.
 #[derive(Debug, Default, Clone)]
-pub(crate) struct Producers(HashMap<ProducerId, Producer>);
+pub(crate) struct Producers(HashMap<ProducerId, Box<Producer>>);
 
 impl Producers {
     pub(crate) fn progress(&self, id: ProducerId) -> Option<Progress> {
