@@ -73,7 +73,7 @@ pub async fn serve(shard: Rc<Shard>, stream: TcpStream) -> io::Result<()> {
     let peer = Rc::new(Peer {
         remote: stream.peer_addr()?,
         local: stream.local_addr()?,
-        socket: Rc::new(Socket::new(stream)?),
+        socket: Socket::new(stream, shard.ring.clone())?,
         unfinished: Cell::new(None),
         interrupt: Notify::new(),
     });
@@ -123,7 +123,7 @@ impl Connection {
             self.answer_produces().await?;
             if has_had_its_turn {
                 self.inbox.pause();
-                engine::give_way().await;
+                engine::yield_now().await;
                 self.cx.shard.memory.room().await;
                 continue;
             }

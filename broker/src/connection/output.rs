@@ -1,7 +1,6 @@
 //! Sending responses, and the regions of files that go inside them.
 
 use std::io;
-use std::rc::Rc;
 
 use spliceway_protocol::frame::{self, RequestHeader};
 use spliceway_protocol::wire::Wire;
@@ -50,7 +49,7 @@ impl Output {
     }
 
     /// After an error the stream may end inside a frame, and the connection must be closed.
-    pub(super) async fn send(&mut self, shard: &Shard, socket: &Rc<Socket>) -> io::Result<()> {
+    pub(super) async fn send(&mut self, shard: &Shard, socket: &Socket) -> io::Result<()> {
         if self.regions.is_empty() {
             socket.send_all(&self.buffer, false).await?;
         } else {
@@ -71,7 +70,7 @@ impl Output {
 
 struct Sender<'a> {
     shard: &'a Shard,
-    socket: &'a Rc<Socket>,
+    socket: &'a Socket,
     gathered: Vec<u8>,
 }
 

@@ -29,7 +29,7 @@ pub(super) struct Unfinished {
 
 /// The part of a connection that others may look at.
 pub struct Peer {
-    pub socket: Rc<Socket>,
+    pub socket: Socket,
     pub remote: SocketAddr,
     pub local: SocketAddr,
     pub(super) unfinished: Cell<Option<Unfinished>>,

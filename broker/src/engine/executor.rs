@@ -1,39 +1,38 @@
-//! All that the broker uses of glommio.
+//! All that the broker uses of glommio: a pinned thread and its queue of tasks.
 //!
 //! Every task on a shard waits or gives way after a bounded amount of work, and long work runs on
-//! lanes. So one task queue is enough, and it drains long before the preempt timer fires.
+//! lanes. So one task queue is enough.
 
-use std::cell::RefCell;
+use std::future::poll_fn;
 use std::io;
-use std::os::fd::AsRawFd;
-use std::task::{Context, Poll};
+use std::task::Poll;
 use std::time::Duration;
 
-use glommio::io::{PollState, PollableFd};
 use glommio::{LocalExecutorBuilder, Placement};
 
-use crate::settings::Settings;
+use super::wakeups;
 
 /// The least that glommio registers. Only its own file types use it, and it counts as `memlock`.
 const IO_MEMORY_BYTES: usize = 64 << 10;
 
+/// If its preempt timer fires at the wrong moment, glommio sleeps with tasks in its queue, and waits
+/// for events that only our reactor would get.
+const NEVER: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
+
 /// Runs `main` on a new thread that is pinned to `core`. If the executor cannot be made, calls
-/// `failed` instead.
+/// `failed` instead. `main` must make a [`Ring`](super::Ring) before it waits for anything.
 pub fn start_thread(
     name: String,
     core: usize,
-    settings: &Settings,
     failed: impl FnOnce(io::Error) + Send + 'static,
     main: impl AsyncFnOnce() + Send + 'static,
 ) -> io::Result<()> {
-    let (depth, spin) = (settings.io_ring_depth as usize, settings.io_spin);
+    let bell = wakeups::Bell::new()?;
     let run = move || {
+        bell.install();
         let builder = LocalExecutorBuilder::new(Placement::Fixed(core));
-        match builder.io_memory(IO_MEMORY_BYTES).ring_depth(depth).spin_before_park(spin).make() {
-            Ok(executor) => executor.run(async {
-                spawn(super::timers::drive());
-                main().await;
-            }),
+        match builder.io_memory(IO_MEMORY_BYTES).preempt_timer(NEVER).make() {
+            Ok(executor) => executor.run(wakeups::tracked(main())),
             Err(error) => failed(error.into()),
         }
     };
@@ -42,18 +41,31 @@ pub fn start_thread(
 
 /// Starts a task on this shard, behind those that are ready now.
 pub fn spawn(task: impl Future<Output = ()> + 'static) {
-    // glommio runs a new task at once, ahead of the others.
+    // Each future around it would hold another copy.
+    let task = Box::pin(task);
     let queued = async {
+        // glommio runs a new task at once, ahead of the others.
         yield_now().await;
         task.await;
     };
-    glommio::spawn_local(queued).detach();
+    glommio::spawn_local(wakeups::tracked(queued)).detach();
 }
 
-/// Lets the tasks that are ready now run first.
+/// Calls `turn` after each round of the other tasks, forever.
+pub(super) fn after_each_round(mut turn: impl FnMut() + 'static) {
+    let turns = async move {
+        loop {
+            yield_now().await;
+            turn();
+        }
+    };
+    glommio::spawn_local(turns).detach();
+}
+
+/// Lets the tasks that are ready now run first, and the reactor with them.
 pub async fn yield_now() {
     let mut yielded = false;
-    std::future::poll_fn(|cx| {
+    poll_fn(|cx| {
         if std::mem::replace(&mut yielded, true) {
             return Poll::Ready(());
         }
@@ -61,32 +73,4 @@ pub async fn yield_now() {
         Poll::Pending
     })
     .await;
-}
-
-pub(super) async fn alarm(after: Duration) {
-    glommio::timer::sleep(after).await;
-}
-
-/// A descriptor whose readiness can be awaited. A wait that is dropped is taken up by the next.
-pub(super) struct Watched<T: AsRawFd> {
-    fd: PollableFd<T>,
-    reading: RefCell<PollState>,
-}
-
-impl<T: AsRawFd> Watched<T> {
-    pub(super) fn new(inner: T) -> io::Result<Self> {
-        Ok(Self { fd: PollableFd::new(inner)?, reading: RefCell::default() })
-    }
-
-    pub(super) fn get(&self) -> &T {
-        self.fd.get_ref()
-    }
-
-    pub(super) fn poll_readable(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.fd.poll_readable(cx, &mut self.reading.borrow_mut()).map_err(Into::into)
-    }
-
-    pub(super) async fn writable(&self) -> io::Result<()> {
-        Ok(self.fd.writable().await?)
-    }
 }

@@ -2,9 +2,11 @@
 
 mod executor;
 mod pipes;
+mod reactor;
 mod ring;
 mod socket;
 mod timers;
+mod wakeups;
 
 use std::time::SystemTime;
 
@@ -12,7 +14,7 @@ pub use executor::{spawn, start_thread, yield_now};
 pub use pipes::Pipes;
 pub use ring::Ring;
 pub use socket::Socket;
-pub use timers::{give_way, sleep};
+pub use timers::sleep;
 
 /// The wall clock, as Kafka's timestamps count it.
 pub fn now_ms() -> i64 {

@@ -61,7 +61,7 @@ impl Lease<'_> {
         &mut self,
         file: &F,
         mut range: Range<u64>,
-        socket: &Rc<Socket>,
+        socket: &Socket,
         more: bool,
     ) -> io::Result<()>
     where
@@ -74,8 +74,11 @@ impl Lease<'_> {
             let more = more || range.start + (len as u64) < range.end;
             self.empty = false;
             let source = (file.clone(), range.start);
-            let (filled, drained) =
-                self.pool.ring.splice(source, self.pipe.clone(), socket.clone(), len, more).await?;
+            let (filled, drained) = self
+                .pool
+                .ring
+                .splice(source, self.pipe.clone(), socket.stream(), len, more)
+                .await?;
             self.drain(filled - drained, socket, more).await?;
             self.empty = true;
             range.start += filled as u64;

@@ -1,4 +1,4 @@
-//! A shard's own io_uring, for the appends, syncs and splices that glommio does not expose.
+//! A shard's own io_uring, for appends, syncs, splices and the readiness of sockets.
 //!
 //! This is the broker's only `unsafe`. It rests on one rule: whatever an operation names, buffers
 //! and descriptors alike, is moved into the ring, and stays there until the kernel has completed
@@ -10,18 +10,20 @@ use std::any::Any;
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd};
 use std::rc::Rc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use io_uring::squeue::{Entry, Flags};
-use io_uring::types::{Fd, FsyncFlags};
+use io_uring::types::{Fd, FsyncFlags, SubmitArgs, Timespec};
 use io_uring::{IoUring, opcode};
+use rustix::event::PollFlags;
 use slab::Slab;
 
-use super::executor::Watched;
 use super::pipes::Pipe;
+use super::reactor;
 
 /// In place of a position, for a descriptor that has none.
 const NO_POSITION: i64 = -1;
@@ -41,19 +43,16 @@ struct Operation {
 struct Inner {
     uring: IoUring,
     operations: Slab<Operation>,
-    in_kernel: usize,
-    driver: Option<Waker>,
 }
 
 pub struct Ring {
     inner: RefCell<Inner>,
-    completions: Watched<RawFd>,
 }
 
 impl Ring {
     /// Makes the ring of this thread, whose kernel workers stay on `core`. The kernel's default
     /// number of them is so low that a few syncs would hold up every append.
-    pub fn new(depth: u32, core: usize, max_workers: u32) -> io::Result<Rc<Self>> {
+    pub fn new(depth: u32, core: usize, max_workers: u32, spin: Duration) -> io::Result<Rc<Self>> {
         let uring = IoUring::new(depth)?;
         uring.submitter().register_iowq_max_workers(&mut [max_workers; 2])?;
         // SAFETY: a CPU set is plain bits, and `CPU_SET` checks its index.
@@ -64,25 +63,27 @@ impl Ring {
         };
         uring.submitter().register_iowq_aff(&cores)?;
 
-        let completions = Watched::new(uring.as_raw_fd())?;
-        let inner = Inner { uring, operations: Slab::new(), in_kernel: 0, driver: None };
-        let ring = Rc::new(Self { inner: RefCell::new(inner), completions });
-        // The task never ends, so the ring and what it owns are never dropped.
-        let driven = ring.clone();
-        super::spawn(poll_fn(move |cx| driven.drive(cx)));
+        let ring = Rc::new(Self { inner: RefCell::new(Inner { uring, operations: Slab::new() }) });
+        // The reactor never ends, so the ring and what it owns are never dropped.
+        reactor::drive(ring.clone(), spin);
         Ok(ring)
     }
 
-    /// Submits all that this turn's tasks have queued in one call, and hands out completions.
-    fn drive(&self, cx: &mut Context<'_>) -> Poll<()> {
-        let mut inner = self.inner.borrow_mut();
-        loop {
-            inner.submit();
-            if inner.in_kernel == 0 || self.completions.poll_readable(cx).is_pending() {
-                inner.driver = Some(cx.waker().clone());
-                return Poll::Pending;
-            }
-        }
+    /// Hands out completions, without a system call.
+    pub(super) fn reap(&self) {
+        self.inner.borrow_mut().reap();
+    }
+
+    /// Submits all that tasks have queued in one call.
+    pub(super) fn submit(&self) {
+        self.inner.borrow_mut().submit();
+    }
+
+    /// Submits, and sleeps until there is a completion. May return early.
+    pub(super) fn submit_and_wait(&self, timeout: Option<Duration>) {
+        let timeout = timeout.map(Timespec::from);
+        let args = timeout.iter().fold(SubmitArgs::new(), SubmitArgs::timespec);
+        expect_entered(self.inner.borrow().uring.submitter().submit_with_args(1, &args));
     }
 
     /// Queues entries that are adjacent, as a link needs.
@@ -98,15 +99,11 @@ impl Ring {
         if inner.uring.params().sq_entries() as usize - inner.uring.submission().len() < N {
             inner.submit();
         }
-        if let Some(driver) = inner.driver.take() {
-            driver.wake();
-        }
         entries.map(|(entry, owned)| {
             let key = inner.operations.insert(Operation { state: State::Running(None), owned });
             // SAFETY: the caller's promise, and the box stays in the slab until the completion.
             let pushed = unsafe { inner.uring.submission().push(&entry.user_data(key as u64)) };
             pushed.expect("the queue has room after a submission");
-            inner.in_kernel += 1;
             Ticket { ring: self, key: Some(key), owned: std::marker::PhantomData }
         })
     }
@@ -172,6 +169,18 @@ impl Ring {
         ticket.finish().await.0.map(drop)
     }
 
+    /// Waits for one of `events`, an error or a hang-up of either direction, and says which.
+    pub(super) async fn ready<F: AsFd + 'static>(
+        &self,
+        file: F,
+        events: PollFlags,
+    ) -> io::Result<PollFlags> {
+        let entry = opcode::PollAdd::new(fd(&file), events.bits().into()).build();
+        // SAFETY: the box holds the file.
+        let [ticket] = unsafe { self.start([(entry, Box::new(file))]) };
+        ticket.finish().await.0.map(|events| PollFlags::from_bits_truncate(events as u16))
+    }
+
     /// Moves up to `len` bytes of a file into an empty pipe, and on to a socket that does not
     /// block. Returns how many reached the pipe, at least one, and how many of those left it.
     pub(super) async fn splice<F, S>(
@@ -230,18 +239,13 @@ impl Inner {
                 return;
             }
             drop(queue);
-            if let Err(error) = self.uring.submit() {
-                let passing =
-                    matches!(error.raw_os_error(), Some(libc::EINTR | libc::EAGAIN | libc::EBUSY));
-                assert!(passing, "the ring refuses submissions: {error}");
-            }
+            expect_entered(self.uring.submit());
         }
     }
 
     fn reap(&mut self) {
         for completion in self.uring.completion() {
             let key = completion.user_data() as usize;
-            self.in_kernel -= 1;
             match std::mem::replace(
                 &mut self.operations[key].state,
                 State::Done(completion.result()),
@@ -286,6 +290,14 @@ impl<T> Drop for Ticket<'_, T> {
         if let State::Done(_) = std::mem::replace(&mut operations[key].state, State::Abandoned) {
             operations.remove(key);
         }
+    }
+}
+
+fn expect_entered(result: io::Result<usize>) {
+    const PASSING: [i32; 4] = [libc::EINTR, libc::EAGAIN, libc::EBUSY, libc::ETIME];
+    if let Err(error) = result {
+        let is_passing = error.raw_os_error().is_some_and(|code| PASSING.contains(&code));
+        assert!(is_passing, "the ring refuses submissions: {error}");
     }
 }
 

@@ -1,39 +1,76 @@
 //! A client's socket. Reads and writes are plain system calls that never block, made once the
-//! executor reports readiness, so that an idle connection holds no buffer.
+//! ring reports readiness, so that an idle connection holds no buffer.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::io;
 use std::net::{Shutdown, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Poll, ready};
 use std::time::{Duration, Instant};
 
 use rustix::buffer::spare_capacity;
+use rustix::event::PollFlags;
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags};
 
-use super::executor::Watched;
+use super::{Ring, sleep};
+
+/// The ring ends every wait at once for a peer that has stopped sending, so that one is polled.
+const HALF_CLOSED_PAUSE: Duration = Duration::from_millis(10);
+
+type Wait = Pin<Box<dyn Future<Output = io::Result<()>>>>;
 
 pub struct Socket {
-    stream: Watched<TcpStream>,
+    stream: Rc<TcpStream>,
+    ring: Rc<Ring>,
+    /// Kept here, so that a wait that is given up is taken over by the next.
+    reading: RefCell<Option<Wait>>,
     last_progress: Cell<Instant>,
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream) -> io::Result<Self> {
+    pub fn new(stream: TcpStream, ring: Rc<Ring>) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
         stream.set_nodelay(true)?;
         net::sockopt::set_socket_keepalive(&stream, true)?;
-        Ok(Self { stream: Watched::new(stream)?, last_progress: Cell::new(Instant::now()) })
+        Ok(Self {
+            stream: Rc::new(stream),
+            ring,
+            reading: RefCell::default(),
+            last_progress: Cell::new(Instant::now()),
+        })
+    }
+
+    /// The descriptor, for an operation of the ring to own.
+    pub(super) fn stream(&self) -> Rc<TcpStream> {
+        self.stream.clone()
     }
 
     pub async fn readable(&self) -> io::Result<()> {
-        poll_fn(|cx| self.stream.poll_readable(cx)).await
+        poll_fn(|cx| {
+            let mut reading = self.reading.borrow_mut();
+            let wait = reading.get_or_insert_with(|| {
+                let (ring, stream) = (self.ring.clone(), self.stream());
+                Box::pin(async move { ring.ready(stream, PollFlags::IN).await.map(drop) })
+            });
+            let result = ready!(wait.as_mut().poll(cx));
+            *reading = None;
+            Poll::Ready(result)
+        })
+        .await
     }
 
     /// Waits for room. A socket that gains room has sent something.
     pub(super) async fn writable(&self) -> io::Result<()> {
-        self.stream.writable().await.inspect(|()| self.note_progress())
+        let conclusive = PollFlags::OUT | PollFlags::ERR | PollFlags::HUP;
+        while !self.ring.ready(self.stream(), PollFlags::OUT).await?.intersects(conclusive) {
+            sleep(HALF_CLOSED_PAUSE).await;
+        }
+        self.note_progress();
+        Ok(())
     }
 
     /// Resolves if the peer closes its end with nothing more to read.
@@ -83,12 +120,19 @@ impl Socket {
 
     /// Makes every wait on this socket end, and every later write fail.
     pub fn shut_down(&self) {
-        let _already_closed = self.stream.get().shutdown(Shutdown::Both);
+        let _already_closed = self.stream.shutdown(Shutdown::Both);
+    }
+}
+
+impl Drop for Socket {
+    /// A wait that is still in the ring keeps the descriptor open until it ends.
+    fn drop(&mut self) {
+        self.shut_down();
     }
 }
 
 impl AsFd for Socket {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.stream.get().as_fd()
+        self.stream.as_fd()
     }
 }

@@ -17,9 +17,6 @@ use crate::catalog::{PartitionKey, Route};
 use crate::engine;
 use crate::partition::Partition;
 
-/// After this many deliveries in a row with more mail waiting, the shard sees to its own sockets.
-const MAX_BUSY_ROUNDS: u64 = 8;
-
 type Task = Box<dyn FnOnce(&Rc<Shard>) + Send>;
 
 /// The data path's two messages need no allocation. Everything else is a closure.
@@ -105,14 +102,10 @@ impl Shard {
     }
 
     pub(super) async fn receive_mail(self: &Rc<Self>, Deliveries(mut deliveries): Deliveries) {
-        let (mut batches, mut busy_rounds) = (Vec::new(), 0);
+        let mut batches = Vec::new();
         while deliveries.recv_many(&mut batches, usize::MAX).await > 0 {
             batches.drain(..).flatten().for_each(|message| self.deliver(message));
             engine::yield_now().await;
-            busy_rounds = if deliveries.is_empty() { 0 } else { busy_rounds + 1 };
-            if busy_rounds % MAX_BUSY_ROUNDS == MAX_BUSY_ROUNDS - 1 {
-                engine::give_way().await;
-            }
         }
     }
 

@@ -66,7 +66,7 @@ impl Shard {
         started: mpsc::UnboundedSender<io::Result<()>>,
     ) -> io::Result<()> {
         let report = move |result| drop(started.send(result));
-        let (settings, failed) = (node.clone(), report.clone());
+        let failed = report.clone();
         let main = async move || match Self::new(node, id, core) {
             Ok(shard) => {
                 report(Ok(()));
@@ -75,13 +75,7 @@ impl Shard {
             }
             Err(error) => report(Err(error)),
         };
-        engine::start_thread(
-            format!("shard-{}", id.0),
-            core,
-            &settings.settings,
-            move |error| failed(Err(error)),
-            main,
-        )
+        engine::start_thread(format!("shard-{}", id.0), core, move |error| failed(Err(error)), main)
     }
 
     fn new(node: Arc<Node>, id: ShardId, core: usize) -> io::Result<Rc<Self>> {
@@ -89,7 +83,7 @@ impl Shard {
         let workers = node.volumes.len() * (gate::MAX_APPENDS + gate::MAX_SYNCS)
             + settings.io_pipes_per_shard
             + SPARE_WORKERS;
-        let ring = Ring::new(settings.io_ring_depth, core, workers as u32)?;
+        let ring = Ring::new(settings.io_ring_depth, core, workers as u32, settings.io_spin)?;
         Ok(Rc::new(Self {
             id,
             pipes: Pipes::new(ring.clone(), settings.io_pipes_per_shard, settings.io_pipe_bytes),

@@ -1,7 +1,7 @@
 //! Clients that send too much, read too little or stay too long.
 
 use std::io::{self, Write};
-use std::net::TcpStream;
+use std::net::{Shutdown, TcpStream};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -145,4 +145,17 @@ fn idle_connections_are_closed_and_busy_ones_are_not() {
         assert!(started.elapsed() >= MAX_IDLE);
         assert_eq!(read_until_closed(finished.stream()), []);
     });
+}
+
+#[test]
+fn a_client_that_closes_its_half_and_never_reads_counts_as_idle() {
+    let builder = Broker::builder().set("connections.max.idle.ms", "2s").set("max.connections", 1);
+    let broker = builder.set("socket.send.buffer.bytes", "16KiB").start();
+    let mut stalled = broker.connect();
+    let topic = stalled.create_topic("unread", 1, &[]);
+    stalled.produce(&topic, 0, &records::batch([vec![1; 1_000_000]]));
+    let fetches = encode(12, &requests::fetch(&topic, &[(0, 0)])).repeat(50);
+    stalled.stream().write_all(&fetches).unwrap();
+    stalled.stream().shutdown(Shutdown::Write).unwrap();
+    assert_eq!(broker.connect().offsets(&topic, 0), (0, 1), "the only place becomes free");
 }

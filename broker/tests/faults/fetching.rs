@@ -111,6 +111,7 @@ fn every_region_can_be_spliced_through_tiny_pipes() {
         ("io.pipe.bytes", "8KiB"),
         ("io.splice.threshold.bytes", "0"),
         ("io.ring.depth", "8"),
+        ("io.spin.us", "100"),
     ]));
 }
 
