@@ -78,6 +78,8 @@ pub struct Volume {
     pub partition_removed: Notify,
     /// Opens files to read, and searches what is not in memory.
     pub lookups: Lane,
+    /// Appends, if the node has other volumes.
+    pub appends: Lane,
     /// Creates, recovers, rolls and renames: the work that a client waits for.
     pub files: Lane,
     /// Syncs and deletes.
@@ -108,6 +110,7 @@ impl Volume {
             checkpoint_changed: Notify::new(),
             partition_removed: Notify::new(),
             lookups: Lane::new("lookups", LOOKUP_THREADS, cores)?,
+            appends: Lane::new("appends", FILE_THREADS.max(cores.count() as usize), cores)?,
             files: Lane::new("files", FILE_THREADS.max(cores.count() as usize), cores)?,
             background: Lane::new("background", BACKGROUND_THREADS, cores)?,
             cleaner: Lane::new("cleaner", 1, cores)?,

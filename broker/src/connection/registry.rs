@@ -103,6 +103,7 @@ impl Connections {
 
 impl Peer {
     fn disconnect(&self) {
+        self.unfinished.set(None);
         self.socket.shut_down();
         self.interrupt.notify_one();
     }

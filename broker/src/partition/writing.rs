@@ -1,6 +1,7 @@
 //! The append path. One append is in flight, and the next gathers behind it.
 
 use std::collections::LinkedList;
+use std::io::{self, IoSlice};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -138,9 +139,15 @@ impl Partition {
 
     async fn write(&self, append: &mut Append) -> Result<(), Refused> {
         let (file, position) = (self.active_file().await?, append.position());
-        let Err(cause) =
-            self.shard.ring.write_all(file.clone(), position, append.take_chunks()).await
-        else {
+        let (target, chunks) = (file.clone(), append.take_chunks());
+        // The ring's workers line up writes by a small hash of the inode, so a frozen volume would
+        // hold up the files of the others that share a bucket with one of its own.
+        let written = if self.shard.node.volumes.len() > 1 {
+            self.home.volume.appends.run(move || write_all(&target, position, &chunks)).await
+        } else {
+            self.shard.ring.write_all(target, position, chunks).await
+        };
+        let Err(cause) = written else {
             return Ok(());
         };
         let error = StorageError::io("append to", file.path(), cause);
@@ -187,6 +194,21 @@ impl Partition {
             ..self.write_failed(error).into()
         }
     }
+}
+
+/// Blocks until all of `chunks` is written.
+fn write_all(file: &File, mut position: u64, chunks: &[Bytes]) -> io::Result<()> {
+    let mut slices: Vec<_> = chunks.iter().map(|chunk| IoSlice::new(chunk)).collect();
+    let mut left = &mut slices[..];
+    while !left.is_empty() {
+        let written = rustix::io::retry_on_intr(|| rustix::io::pwritev(file, left, position))?;
+        if written == 0 {
+            return Err(io::ErrorKind::WriteZero.into());
+        }
+        position += written as u64;
+        IoSlice::advance_slices(&mut left, written);
+    }
+    Ok(())
 }
 
 fn error_code(error: AppendError) -> ErrorCode {

@@ -71,11 +71,12 @@ impl TwoDisks {
     }
 
     #[track_caller]
-    fn use_new_topic(&self, name: &str) {
+    fn use_new_topic(&self, name: &str, partitions: i32) {
         let mut connection = self.broker.connect();
-        let topic = connection.create_topic(name, 4, &[]);
-        connection.produce_to_each(&topic, 0..4, |_| records::batch(["new"]));
-        (0..4).for_each(|partition| assert_eq!(connection.fetch_all(&topic, partition).len(), 1));
+        let topic = connection.create_topic(name, partitions, &[]);
+        connection.produce_to_each(&topic, 0..partitions, |_| records::batch(["new"]));
+        (0..partitions)
+            .for_each(|partition| assert_eq!(connection.fetch_all(&topic, partition).len(), 1));
     }
 
     fn restart(&mut self, meanwhile: fn(&mut Image)) {
@@ -98,7 +99,7 @@ fn a_directory_that_fails_takes_only_its_own_partitions_offline() {
             progress.await_stop();
         });
         disks.assert_image_is_offline();
-        disks.use_new_topic("after-the-failure");
+        disks.use_new_topic("after-the-failure", 4);
     });
 
     disks.restart(|_still_unreadable| {});
@@ -121,7 +122,7 @@ fn the_partitions_of_a_missing_directory_wait_for_it() {
     for round in 0..2 {
         disks.restart(Image::unmount);
         disks.assert_image_is_offline();
-        spared.run_undisturbed(address, || disks.use_new_topic(&format!("meanwhile-{round}")));
+        spared.run_undisturbed(address, || disks.use_new_topic(&format!("meanwhile-{round}"), 4));
         assert!(!disks.image.data_dir().exists());
     }
 
@@ -177,7 +178,8 @@ fn frozen_directory_holds_up_no_other(format: Format) {
             spared.run_undisturbed(address, || {
                 eventually("the floods end", || floods.iter().all(|flood| flood.is_finished()));
                 eventually("the stall is seen", || disks.broker.log().contains("not completing"));
-                disks.use_new_topic("during-the-freeze");
+                // So many files that some share a kernel worker's hash bucket with a frozen one.
+                disks.use_new_topic("during-the-freeze", 200);
                 let large = disks.broker.connect().create_topic("large", 1, &[]);
                 disks.broker.connect().produce(&large, 0, &records::batch([vec![1; 900_000]]));
                 disks.assert_all_is_online();
