@@ -13,7 +13,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 
 const LOOKUP_THREADS: usize = 8;
-/// At least. There is one for each core, because recovery runs on them.
+/// At least. There is one for each core, because recovery and appends run on them.
 const FILE_THREADS: usize = 4;
 const BACKGROUND_THREADS: usize = 2;
 
@@ -101,6 +101,7 @@ impl Volume {
         dir: Option<Arc<DataDir>>,
         cores: CpuSet,
     ) -> io::Result<Self> {
+        let file_threads = FILE_THREADS.max(cores.count() as usize);
         Ok(Self {
             index,
             path,
@@ -110,8 +111,8 @@ impl Volume {
             checkpoint_changed: Notify::new(),
             partition_removed: Notify::new(),
             lookups: Lane::new("lookups", LOOKUP_THREADS, cores)?,
-            appends: Lane::new("appends", FILE_THREADS.max(cores.count() as usize), cores)?,
-            files: Lane::new("files", FILE_THREADS.max(cores.count() as usize), cores)?,
+            appends: Lane::new("appends", file_threads, cores)?,
+            files: Lane::new("files", file_threads, cores)?,
             background: Lane::new("background", BACKGROUND_THREADS, cores)?,
             cleaner: Lane::new("cleaner", 1, cores)?,
         })

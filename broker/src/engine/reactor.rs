@@ -1,7 +1,7 @@
 //! What a shard does between rounds of its tasks: find out which are ready next, or sleep.
 //!
 //! Sockets, files, timers and other threads all end one wait in the shard's own ring. glommio's
-//! reactor would take a dozen system calls for each sleep, so it is never left idle.
+//! reactor would take a dozen system calls for each sleep, so it is never entered.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
