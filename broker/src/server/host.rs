@@ -12,12 +12,18 @@ use crate::settings::Settings;
 /// glommio refuses to start with less.
 const MIN_MEMLOCK_BYTES: u64 = 512 << 10;
 
+/// Descriptors for the process and for each shard, before any file or connection. glommio panics
+/// if they run out while a shard starts.
+const MIN_DESCRIPTORS: usize = 32;
+const MIN_DESCRIPTORS_PER_SHARD: usize = 12;
+
 const MEMLOCK_ADVICE: &str = "raise it with `ulimit -l`, LimitMEMLOCK= in a systemd unit, or \
     `--ulimit memlock=-1` in Docker";
 
 pub struct Host {
     pub cores: Vec<usize>,
     pub core_set: CpuSet,
+    pub shards: usize,
     pub max_open_files: usize,
     pub max_connections: usize,
 }
@@ -49,9 +55,17 @@ impl Host {
         thread::sched_setaffinity(None, &core_set)
             .context("cannot move to the cores of --cores")?;
         let descriptors = raise(Resource::Nofile).min(1 << 24) as usize;
+        let shards = settings.shards.unwrap_or(cores.len());
+        let needed = MIN_DESCRIPTORS + shards * MIN_DESCRIPTORS_PER_SHARD;
+        if descriptors < needed {
+            bail!(
+                "the descriptor limit is {descriptors}, and {shards} shard(s) need at least {needed}: raise it with `ulimit -n`"
+            );
+        }
         Ok(Self {
             cores,
             core_set,
+            shards,
             max_open_files: settings.log_max_open_files.unwrap_or(descriptors / 4),
             max_connections: settings.max_connections.unwrap_or(descriptors / 5 * 2),
         })

@@ -89,8 +89,7 @@ async fn start(
             .context("cannot record the start")?;
     }
 
-    let shards = settings.shards.unwrap_or(host.cores.len());
-    let (mailboxes, deliveries) = (0..shards).map(|_| Mailbox::new()).unzip();
+    let (mailboxes, deliveries) = (0..host.shards).map(|_| Mailbox::new()).unzip();
     let controller = Controller::new(quorum.clone(), applied);
     let node = Arc::new(Node {
         id,

@@ -81,7 +81,8 @@ fn an_impossible_core_is_refused() {
 fn low_limits_are_refused() {
     let limited = |limit| Broker::builder().wrapper(["prlimit", limit]);
     assert_refused(limited("--memlock=65536"), &["memlock", "ulimit -l"]);
-    assert_refused(limited("--nofile=32").shards(8), &["ulimit -n"]);
+    assert_refused(limited("--nofile=127").shards(8), &["at least 128", "ulimit -n"]);
+    limited("--nofile=128").shards(8).start().terminate();
 }
 
 /// Makes `io_uring_setup` fail in the child, as Docker's default seccomp profile does.
