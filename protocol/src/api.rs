@@ -65,8 +65,15 @@ apis! {
     33 AlterConfigs 0..=2, flexible 2: AlterConfigsRequest => AlterConfigsResponse;
     35 DescribeLogDirs 1..=5, flexible 2: DescribeLogDirsRequest => DescribeLogDirsResponse;
     37 CreatePartitions 0..=3, flexible 2: CreatePartitionsRequest => CreatePartitionsResponse;
+    43 ElectLeaders 0..=2, flexible 2: ElectLeadersRequest => ElectLeadersResponse;
     44 IncrementalAlterConfigs 0..=1, flexible 1: IncrementalAlterConfigsRequest => IncrementalAlterConfigsResponse;
+    45 AlterPartitionReassignments 0..=1, flexible 0: AlterPartitionReassignmentsRequest => AlterPartitionReassignmentsResponse;
+    46 ListPartitionReassignments 0..=0, flexible 0: ListPartitionReassignmentsRequest => ListPartitionReassignmentsResponse;
+    55 DescribeQuorum 0..=2, flexible 0: DescribeQuorumRequest => DescribeQuorumResponse;
     60 DescribeCluster 0..=2, flexible 0: DescribeClusterRequest => DescribeClusterResponse;
+    64 UnregisterBroker 0..=0, flexible 0: UnregisterBrokerRequest => MemberChangeResponse;
     74 ListConfigResources 0..=1, flexible 0: ListConfigResourcesRequest => ListConfigResourcesResponse;
     75 DescribeTopicPartitions 0..=0, flexible 0: DescribeTopicPartitionsRequest => DescribeTopicPartitionsResponse;
+    80 AddRaftVoter 0..=1, flexible 0: AddRaftVoterRequest => MemberChangeResponse;
+    81 RemoveRaftVoter 0..=0, flexible 0: RemoveRaftVoterRequest => MemberChangeResponse;
 }

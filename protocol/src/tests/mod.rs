@@ -40,7 +40,9 @@ fn check_every_api(mut check: impl Check) {
         InitProducerIdRequest OffsetForLeaderEpochRequest DescribeConfigsRequest
         AlterConfigsRequest DescribeLogDirsRequest CreatePartitionsRequest
         IncrementalAlterConfigsRequest DescribeClusterRequest ListConfigResourcesRequest
-        DescribeTopicPartitionsRequest
+        DescribeTopicPartitionsRequest ElectLeadersRequest AlterPartitionReassignmentsRequest
+        ListPartitionReassignmentsRequest DescribeQuorumRequest UnregisterBrokerRequest
+        AddRaftVoterRequest RemoveRaftVoterRequest
     );
     for api in (0..=i16::MAX).filter_map(ApiKey::from_wire) {
         assert!(checked.contains(&api), "add {api:?} to the list above");

@@ -19,21 +19,29 @@ use crate::{ApiKey, Request, frame};
 const SAMPLES_PER_VERSION: usize = 30;
 
 /// Versions that are newer than the oracle. They are only read back by our own decoder.
-const BEYOND_THE_ORACLE: [(ApiKey, i16); 3] =
-    [(ApiKey::ListOffsets, 11), (ApiKey::ApiVersions, 5), (ApiKey::DescribeLogDirs, 5)];
+const BEYOND_THE_ORACLE: [(ApiKey, i16); 4] = [
+    (ApiKey::AddRaftVoter, 1),
+    (ApiKey::ListOffsets, 11),
+    (ApiKey::ApiVersions, 5),
+    (ApiKey::DescribeLogDirs, 5),
+];
 
 /// Fields that we name otherwise than Kafka's schemas do: ours, then theirs.
 const RENAMED: &[(&str, &str)] = &[
     ("index", "partition"),
     ("index", "partition_index"),
+    ("index", "partition_id"),
     ("name", "topic"),
     ("size", "partition_size"),
     ("is_future", "is_future_key"),
 ];
 
 /// Fields that we added with a version that the oracle does not know.
-const NEWER_FIELDS: [(ApiKey, &str); 2] =
-    [(ApiKey::ApiVersions, "node_id"), (ApiKey::DescribeLogDirs, "is_cordoned")];
+const NEWER_FIELDS: [(ApiKey, &str); 3] = [
+    (ApiKey::AddRaftVoter, "ack_when_committed"),
+    (ApiKey::ApiVersions, "node_id"),
+    (ApiKey::DescribeLogDirs, "is_cordoned"),
+];
 
 struct AgreesWithOracle(Rng);
 

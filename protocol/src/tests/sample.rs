@@ -26,6 +26,7 @@ samples! {
     bool => |rng| rng.bool(),
     i8 => |rng| rng.i8(..),
     i16 => |rng| rng.i16(..),
+    u16 => |rng| rng.u16(..),
     i32 => |rng| rng.i32(..),
     i64 => |rng| rng.i64(..),
     Uuid => |rng| Self(rng.u128(..).to_be_bytes()),

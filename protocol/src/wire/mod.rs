@@ -64,7 +64,7 @@ macro_rules! integers {
     )*};
 }
 
-integers!(i8, i16, i32, i64);
+integers!(i8, i16, u16, i32, i64);
 
 impl Wire for bool {
     fn decode(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
