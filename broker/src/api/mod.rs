@@ -56,6 +56,8 @@ macro_rules! serve {
                     Ok(handler(header, async |cx| $module::handle(cx, request).await))
                 })*
                 ApiKey::Produce => unreachable!("Produce requests are pipelined"),
+                #[allow(unreachable_patterns, reason = "a message may be declared before it is served")]
+                api => Err(Closed::Unsupported { api, version: header.version }),
             }
         }
     };
