@@ -11,6 +11,7 @@ use spliceway_protocol::{ErrorCode, Uuid};
 use spliceway_replication::{Image, Topic};
 use spliceway_storage::LogConfig;
 
+use crate::settings::Throttles;
 use crate::shard::ShardId;
 use crate::volume::Volume;
 
@@ -32,16 +33,26 @@ pub struct Home {
     pub route: Route,
     pub volume: Arc<Volume>,
     offline: AtomicBool,
+    /// It leads, and none of its followers reaches it.
+    cut_off: AtomicBool,
 }
 
 impl Home {
     pub fn new(route: Route, volume: Arc<Volume>) -> Self {
-        Self { route, volume, offline: AtomicBool::new(false) }
+        Self { route, volume, offline: AtomicBool::new(false), cut_off: AtomicBool::new(false) }
     }
 
     #[inline]
     pub fn is_offline(&self) -> bool {
         self.offline.load(Ordering::Relaxed) || self.volume.has_failed()
+    }
+
+    pub fn is_cut_off(&self) -> bool {
+        self.cut_off.load(Ordering::Relaxed)
+    }
+
+    pub fn set_cut_off(&self, cut_off: bool) {
+        self.cut_off.store(cut_off, Ordering::Relaxed);
     }
 
     /// True if it was in service until now.
@@ -54,16 +65,19 @@ pub struct LocalTopic {
     pub topic: Arc<Topic>,
     pub rules: Rules,
     pub log_config: Arc<LogConfig>,
-    pub homes: Vec<Arc<Home>>,
+    pub throttles: Throttles,
+    /// One for each partition. `None` if it has no replica on this node.
+    pub homes: Vec<Option<Arc<Home>>>,
 }
 
 impl LocalTopic {
     pub fn home(&self, index: i32) -> Option<&Arc<Home>> {
-        self.homes.get(usize::try_from(index).ok()?)
+        self.homes.get(usize::try_from(index).ok()?)?.as_ref()
     }
 
     pub fn route(&self, index: i32) -> Result<Route, ErrorCode> {
         match self.home(index) {
+            None if (index as usize) < self.homes.len() => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
             None => Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
             Some(home) if home.is_offline() => Err(ErrorCode::KAFKA_STORAGE_ERROR),
             Some(home) => Ok(home.route),
@@ -90,6 +104,10 @@ impl Catalog {
 
     pub fn route(&self, topic: &str, index: i32) -> Result<Route, ErrorCode> {
         self.by_name(topic)?.route(index)
+    }
+
+    pub fn topics(&self) -> impl Iterator<Item = &Arc<LocalTopic>> {
+        self.by_id.values()
     }
 
     pub fn insert(&mut self, local: Arc<LocalTopic>) {

@@ -3,9 +3,11 @@
 mod api;
 mod catalog;
 mod cli;
+mod cluster;
 mod connection;
 mod controller;
 mod engine;
+mod follower;
 mod node;
 mod partition;
 mod server;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use spliceway_protocol::BrokerId;
 
+use crate::cluster::Cluster;
 use crate::controller::Controller;
 use crate::settings::Settings;
 use crate::shard::{Mailbox, ShardId};
@@ -12,6 +13,7 @@ use crate::volume::Volume;
 pub struct Node {
     pub id: BrokerId,
     pub settings: Settings,
+    pub cluster: Cluster,
     pub controller: Controller,
     /// The segment files that logs keep open. Responses may hold as many again.
     pub max_open_files: usize,

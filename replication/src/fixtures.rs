@@ -2,7 +2,7 @@
 
 use spliceway_protocol::{BrokerId, Uuid};
 
-use crate::{ConfigTarget, Configs, Record};
+use crate::{ConfigTarget, Configs, Image, Record, Registration};
 
 pub const NODE: BrokerId = BrokerId(1);
 
@@ -30,4 +30,11 @@ pub fn configs(value: &str) -> Configs {
 /// Gives a target that has no settings one.
 pub fn set_configs(target: ConfigTarget, value: &str) -> Record {
     Record::SetConfigs { target, assumed: Configs::new(), configs: configs(value) }
+}
+
+/// The next start of a broker, on the disk that it had.
+pub fn register(image: &Image, id: BrokerId, stopped_cleanly: bool) -> Record {
+    let registration = Registration { id, ..Registration::default() };
+    let replaces = image.broker(id).map(|broker| broker.epoch);
+    Record::RegisterBroker { registration, replaces, stopped_cleanly }
 }

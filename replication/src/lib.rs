@@ -1,19 +1,33 @@
-//! The cluster's metadata, and the Raft quorum that agrees on it.
+//! The cluster: its metadata, the quorum that agrees on it, and the decisions of replication.
 //!
-//! Metadata changes only by applying committed [`Record`]s to an [`Image`], which is pure. The
-//! [`Quorum`] commits records and publishes images, and is the one part here that does I/O.
+//! Metadata changes only by applying committed [`Record`]s to an [`Image`]. A [`Replica`] and the
+//! [`Controller`] read images and propose records. All of these are pure, and a simulator runs them
+//! through faults. The [`Quorum`] commits records, and is the one part here that does I/O.
 //!
 //! This API is internal to Spliceway and may change in any release.
 
 #![forbid(unsafe_code)]
 
+mod controller;
 #[cfg(test)]
 mod fixtures;
 mod metadata;
 mod quorum;
+mod replica;
+mod safeguard;
+#[cfg(test)]
+mod simulator;
+mod time;
 
+pub use controller::{Controller, Heartbeat, Resignation};
 pub use metadata::{
-    ConfigTarget, Configs, Image, MAX_PARTITIONS, Outcome, PartitionState, Record, Rejection,
-    Topic, TopicChange,
+    Broker, BrokerEpoch, BrokerState, ConfigTarget, Configs, Election, Image, Incarnation,
+    LogReport, MAX_PARTITIONS, MIN_ISR_KEY, Outcome, PartitionId, PartitionState, Policy,
+    Reassignment, Record, Registration, Rejection, Topic, TopicChange,
 };
-pub use quorum::{Committed, FatalError, OpenError, ProposeError, Quorum};
+pub use quorum::{
+    Arrivals, Committed, Description, FatalError, FollowerStream, MemberChange, MemberError,
+    MemberId, MemberStatus, OpenError, Peers, ProposeError, Quorum,
+};
+pub use replica::{Correction, FollowerFetch, LogView, Mismatch, Position, Question, Replica};
+pub use time::{Moment, Timing};

@@ -40,6 +40,10 @@ impl Epochs {
         self.0.push((epoch, offset));
     }
 
+    pub(crate) fn entries(&self) -> &[(LeaderEpoch, Offset)] {
+        &self.0
+    }
+
     pub(crate) fn latest(&self) -> Option<LeaderEpoch> {
         self.0.last().map(|&(epoch, _)| epoch)
     }
@@ -47,20 +51,6 @@ impl Epochs {
     pub(crate) fn at(&self, offset: Offset) -> Option<LeaderEpoch> {
         let after = self.0.partition_point(|&(_, start)| start <= offset);
         Some(self.0[after.checked_sub(1)?].0)
-    }
-
-    /// The largest epoch up to `epoch`, and the offset after its last record (KIP-279).
-    pub(crate) fn end_of(
-        &self,
-        epoch: LeaderEpoch,
-        log_end: Offset,
-    ) -> Option<(LeaderEpoch, Offset)> {
-        if self.latest() == Some(epoch) {
-            return Some((epoch, log_end));
-        }
-        let (up_to, later) = self.0.split_at(self.0.partition_point(|&(other, _)| other <= epoch));
-        let &(_, end) = later.first()?;
-        Some((up_to.last().map_or(epoch, |&(floor, _)| floor), end))
     }
 
     pub(crate) fn forget_from(&mut self, offset: Offset) {
@@ -81,18 +71,6 @@ mod tests {
 
     fn epochs(entries: &[(i32, i64)]) -> Epochs {
         Epochs(entries.iter().map(|&(epoch, start)| (LeaderEpoch(epoch), Offset(start))).collect())
-    }
-
-    #[test]
-    fn an_epoch_ends_where_the_next_one_starts() {
-        let epochs = epochs(&[(1, 0), (3, 5)]);
-        let end_of = |epoch| {
-            epochs.end_of(LeaderEpoch(epoch), Offset(8)).map(|(epoch, end)| (epoch.0, end.0))
-        };
-        assert_eq!(
-            [0, 1, 2, 3, 9].map(end_of),
-            [Some((0, 0)), Some((1, 5)), Some((1, 5)), Some((3, 8)), None]
-        );
     }
 
     #[test]

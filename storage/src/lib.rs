@@ -29,6 +29,7 @@ pub use data_dir::{DataDir, PartitionName};
 pub use error::{Damage, Result, StorageError};
 pub use handles::Handles;
 pub use log::{
-    Admission, Append, AppendError, Appended, DataSync, Expiry, Filth, Flush, Log, LogPosition,
-    Lookup, NewSegment, Read, Region, Removal, Roll, TimeLookup, TimestampedOffset, Writeback,
+    Admission, Append, AppendError, Appended, Copies, CopyError, CopyStep, CutLookup, CutPoint,
+    DataSync, Expiry, Filth, Flush, Log, Lookup, NewSegment, Read, Region, Removal, Rewind, Roll,
+    TimeLookup, TimestampedOffset, Writeback,
 };

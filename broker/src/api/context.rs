@@ -9,12 +9,15 @@ use spliceway_protocol::Uuid;
 use spliceway_replication::Image;
 
 use super::fetch::Sessions;
+use crate::catalog::Home;
 use crate::connection::Peer;
 use crate::node::Node;
 use crate::shard::Shard;
 
 pub struct Context {
     pub version: i16,
+    /// Another request has arrived behind this one.
+    pub has_next_request: bool,
     pub shard: Rc<Shard>,
     pub peer: Rc<Peer>,
     pub(super) fetch_sessions: RefCell<Sessions>,
@@ -36,7 +39,13 @@ pub struct PartitionReport {
 
 impl Context {
     pub fn new(shard: Rc<Shard>, peer: Rc<Peer>) -> Self {
-        Self { version: 0, shard, peer, fetch_sessions: RefCell::default() }
+        Self {
+            version: 0,
+            has_next_request: false,
+            shard,
+            peer,
+            fetch_sessions: RefCell::default(),
+        }
     }
 
     pub fn node(&self) -> &Node {
@@ -48,24 +57,9 @@ impl Context {
         self.shard.catalog().image.clone()
     }
 
-    /// The host and port at which this client can reach the broker again. Without `--advertise`,
-    /// that is the address which it has just reached, and so never a wildcard.
-    pub fn advertised(&self) -> (String, i32) {
-        match &self.node().settings.advertise {
-            Some(address) => (address.host.clone(), address.port.into()),
-            None => {
-                (self.peer.local.ip().to_canonical().to_string(), self.peer.local.port().into())
-            }
-        }
-    }
-
-    pub fn is_offline(&self, topic: Uuid, index: i32) -> bool {
-        let catalog = self.shard.catalog();
-        catalog
-            .by_id(topic)
-            .ok()
-            .and_then(|topic| topic.home(index))
-            .is_some_and(|home| home.is_offline())
+    /// Where a partition lives on this node, if it does.
+    pub fn home(&self, topic: Uuid, index: i32) -> Option<Arc<Home>> {
+        self.shard.catalog().by_id(topic).ok()?.home(index).cloned()
     }
 
     pub async fn log_dirs(&self) -> Vec<LogDirReport> {

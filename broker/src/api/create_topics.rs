@@ -32,7 +32,9 @@ pub(super) async fn handle(cx: &Context, request: CreateTopicsRequest) -> Create
 
 fn created(cx: &Context, name: String, topic: &NewTopic) -> CreatedTopic {
     let (node, image) = (cx.node(), cx.image());
-    let layers = Layers::new(&node.settings, &image, node.id).with_topic(&topic.configs);
+    let layers = Layers::new(&node.settings, &image, node.id)
+        .with_topic(&topic.configs)
+        .with_replicas(topic.replication_factor as usize);
     let config = |DescribedConfig { name, value, source, .. }| CreatedConfig {
         name,
         value,

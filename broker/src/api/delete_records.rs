@@ -1,28 +1,41 @@
-//! DeleteRecords: move the start of a log.
+//! DeleteRecords: move the start of a log, and wait for its followers to do the same.
 
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
-use spliceway_protocol::Offset;
 use spliceway_protocol::messages::{
     DeleteRecordsPartitionResult, DeleteRecordsRequest, DeleteRecordsResponse,
     DeleteRecordsTopicResult,
 };
+use spliceway_protocol::{ErrorCode, Offset};
 
 use super::Context;
+use crate::engine;
 use crate::partition::Partition;
 
 const HIGH_WATERMARK: i64 = -1;
 
 pub(super) async fn handle(cx: &Context, request: DeleteRecordsRequest) -> DeleteRecordsResponse {
     let catalog = &cx.shard.catalog().clone();
-    let questions = request.topics.iter().flat_map(|topic| {
-        topic.partitions.iter().map(move |partition| {
-            let offset = (partition.offset != HIGH_WATERMARK).then_some(Offset(partition.offset));
-            Ok((catalog.route(&topic.name, partition.index)?, offset))
-        })
+    let deadline = Instant::now() + Duration::from_millis(request.timeout_ms.max(0) as u64);
+    let asked = request.topics.iter().flat_map(|topic| {
+        topic.partitions.iter().map(move |it| (catalog.route(&topic.name, it.index), it.offset))
     });
+    let questions = asked
+        .clone()
+        .map(|(route, offset)| Ok((route?, (offset != HIGH_WATERMARK).then_some(Offset(offset)))));
     let delete = async |partition: Rc<Partition>, offset| partition.delete_records(offset).await;
-    let mut answers = cx.shard.ask_owners(questions, delete).await.into_iter();
+    let deleted = cx.shard.ask_owners(questions, delete).await;
+
+    let questions = asked.zip(deleted).map(|((route, _), offset)| Ok((route?, offset?)));
+    let on_all_replicas = async move |partition: Rc<Partition>, offset| {
+        tokio::select! {
+            biased;
+            low_watermark = partition.low_watermark(offset) => low_watermark,
+            () = engine::sleep(deadline.saturating_duration_since(Instant::now())) => Err(ErrorCode::REQUEST_TIMED_OUT),
+        }
+    };
+    let mut answers = cx.shard.ask_owners(questions, on_all_replicas).await.into_iter();
 
     let topics = request.topics.iter().map(|topic| {
         let results = topic.partitions.iter().zip(&mut answers).map(|(partition, start)| {

@@ -2,10 +2,10 @@
 
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::messages::{
-    DescribeClusterRequest, DescribeClusterResponse, DescribedBroker,
+    DescribeClusterRequest, DescribeClusterResponse, DescribedBroker, NodeEndpoint,
 };
 
-use super::{Context, operations};
+use super::{Context, brokers, operations};
 
 const BROKERS: i8 = 1;
 const CONTROLLERS: i8 = 2;
@@ -22,13 +22,17 @@ pub(super) async fn handle(
         let error_message = Some("This endpoint describes only brokers.".into());
         return DescribeClusterResponse { error_code, error_message, ..Default::default() };
     }
-    let node = cx.node();
-    let (host, port) = cx.advertised();
-    let rack = node.settings.broker_rack.clone();
+    let image = cx.image();
+    let listed = image.brokers().filter(|it| it.is_active() || request.include_fenced_brokers);
+    let described = listed.map(|broker| {
+        let NodeEndpoint { node_id, host, port, rack } = brokers::endpoint(cx, broker);
+        DescribedBroker { broker_id: node_id, host, port, rack, is_fenced: !broker.is_active() }
+    });
+    let active = image.brokers().filter(|broker| broker.is_active()).map(|broker| broker.id().0);
     DescribeClusterResponse {
-        cluster_id: cx.image().cluster_id().to_string(),
-        controller_id: node.id.0,
-        brokers: vec![DescribedBroker { broker_id: node.id.0, host, port, rack, is_fenced: false }],
+        cluster_id: image.cluster_id().to_string(),
+        controller_id: brokers::controller_id(cx, active),
+        brokers: described.collect(),
         cluster_authorized_operations: operations::if_wanted(
             request.include_cluster_authorized_operations,
             operations::ON_CLUSTER,

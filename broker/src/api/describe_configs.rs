@@ -50,11 +50,16 @@ fn describe(
 ) -> Result<Vec<DescribedConfig>, Refusal> {
     let (node, image, name) = (cx.node(), cx.image(), &resource.resource_name);
     let layers = Layers::new(&node.settings, &image, node.id);
-    Ok(match configs::target(&image, node.id, resource.resource_type, name)? {
+    Ok(match configs::target(&image, resource.resource_type, name)? {
         ConfigTarget::Topic(_) => {
-            layers.with_topic(&topics::find(&image, name)?.configs).describe_topic()
+            let topic = topics::find(&image, name)?;
+            let replicas = topic.partitions[0].original().len();
+            layers.with_topic(&topic.configs).with_replicas(replicas).describe_topic()
         }
-        ConfigTarget::Broker(id) => layers.describe_broker(id),
+        ConfigTarget::Broker(id) if id == node.id => layers.describe_broker(id),
+        ConfigTarget::Broker(id) => {
+            return Err(Refusal::invalid_request(format!("This is broker {}, not {id}.", node.id)));
+        }
         ConfigTarget::Cluster => layers.describe_cluster(),
     })
 }

@@ -10,6 +10,7 @@ use spliceway_protocol::messages::{
 };
 use spliceway_replication::Topic;
 
+use super::brokers::to_wire;
 use super::{Context, metadata, operations};
 use crate::controller::topics;
 
@@ -79,7 +80,11 @@ fn failed(name: &str, error_code: ErrorCode) -> DescribedTopic {
 
 fn describe(cx: &Context, topic: &Topic, indexes: Range<usize>) -> DescribedTopic {
     let partition = |index| {
-        let partition = metadata::partition(cx, topic, index);
+        let (partition, state) = (metadata::partition(cx, topic, index), &topic.partitions[index]);
+        let in_doubt = state
+            .awaited
+            .iter()
+            .filter(|id| state.leader.is_none() && !state.eligible.contains(id));
         DescribedPartition {
             error_code: ErrorCode::NONE,
             index: partition.index,
@@ -87,8 +92,8 @@ fn describe(cx: &Context, topic: &Topic, indexes: Range<usize>) -> DescribedTopi
             leader_epoch: partition.leader_epoch,
             replica_nodes: partition.replica_nodes,
             isr_nodes: partition.isr_nodes,
-            eligible_leader_replicas: Some(Vec::new()),
-            last_known_elr: Some(Vec::new()),
+            eligible_leader_replicas: Some(to_wire(&state.eligible)),
+            last_known_elr: Some(in_doubt.map(|id| id.0).collect()),
             offline_replicas: partition.offline_replicas,
         }
     };

@@ -33,7 +33,11 @@ pub(super) async fn handle(
         response.config_resources.push(ConfigResource { resource_name, resource_type });
     };
     if asked.contains(&ResourceType::BROKER) {
-        list(ResourceType::BROKER, cx.node().id.to_string());
+        let image = cx.image();
+        image
+            .brokers()
+            .filter(|it| it.is_active())
+            .for_each(|it| list(ResourceType::BROKER, it.id().to_string()));
     }
     if asked.contains(&ResourceType::TOPIC) {
         cx.image().topics().for_each(|topic| list(ResourceType::TOPIC, topic.name.clone()));

@@ -14,6 +14,8 @@ use spliceway_storage::{Log, TimestampedOffset};
 use super::Context;
 use crate::partition::Partition;
 
+const FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
+
 pub(super) async fn handle(cx: &Context, request: ListOffsetsRequest) -> ListOffsetsResponse {
     let queries = || {
         request
@@ -40,7 +42,7 @@ pub(super) async fn handle(cx: &Context, request: ListOffsetsRequest) -> ListOff
             .partitions
             .iter()
             .zip(&mut answers)
-            .map(|(query, answer)| listed(query.index, answer))
+            .map(|(query, answer)| listed(cx.version, query.index, answer))
             .collect(),
     });
     ListOffsetsResponse { topics: topics.collect(), ..Default::default() }
@@ -63,18 +65,32 @@ async fn look_up(
     query: Query,
 ) -> Result<Option<TimestampedOffset>, ErrorCode> {
     partition.check_epoch(query.current_leader_epoch)?;
+    partition.check_leader()?;
     let start = partition.log()?.start();
+    // An earlier leader may have shown more than this one has yet (KIP-207).
+    let is_current = partition.replica().is_high_watermark_current();
+    let unless_early = |found: Option<_>| match found {
+        None if !is_current => Err(ErrorCode::OFFSET_NOT_AVAILABLE),
+        found => Ok(found),
+    };
     let (offset, leader_epoch) = match query.timestamp {
-        Query::LATEST => (partition.high_watermark().offset, Some(partition.leader_epoch())),
+        Query::LATEST | Query::MAX_TIMESTAMP if !is_current => return unless_early(None),
+        Query::LATEST => (partition.high_watermark(), Some(partition.leader_epoch())),
         Query::EARLIEST | Query::EARLIEST_LOCAL => (start, partition.log()?.epoch_at(start)),
         Query::LATEST_TIERED | Query::EARLIEST_PENDING_UPLOAD => return Ok(None),
         Query::MAX_TIMESTAMP => return partition.find(Log::find_newest).await,
-        timestamp => return partition.find(|log| log.find_timestamp(timestamp)).await,
+        timestamp => {
+            return unless_early(partition.find(|log| log.find_timestamp(timestamp)).await?);
+        }
     };
     Ok(Some(TimestampedOffset { timestamp: NO_TIMESTAMP, offset, leader_epoch }))
 }
 
-fn listed(index: i32, answer: Result<Option<TimestampedOffset>, ErrorCode>) -> ListedPartition {
+fn listed(
+    version: i16,
+    index: i32,
+    answer: Result<Option<TimestampedOffset>, ErrorCode>,
+) -> ListedPartition {
     let none = ListedPartition { index, ..Default::default() };
     match answer {
         Ok(Some(TimestampedOffset { timestamp, offset, leader_epoch })) => ListedPartition {
@@ -84,6 +100,11 @@ fn listed(index: i32, answer: Result<Option<TimestampedOffset>, ErrorCode>) -> L
             ..none
         },
         Ok(None) => none,
+        Err(ErrorCode::OFFSET_NOT_AVAILABLE)
+            if version < FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE =>
+        {
+            ListedPartition { error_code: ErrorCode::LEADER_NOT_AVAILABLE, ..none }
+        }
         Err(error_code) => ListedPartition { error_code, ..none },
     }
 }

@@ -1,20 +1,26 @@
 //! Metadata: the brokers and the leaders of partitions. Asking for a topic may create it.
 
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
 use spliceway_protocol::messages::{
     CreatableTopic, MetadataBroker, MetadataPartition, MetadataRequest, MetadataRequestTopic,
-    MetadataResponse, MetadataTopic,
+    MetadataResponse, MetadataTopic, NodeEndpoint,
 };
 use spliceway_protocol::{BrokerId, ErrorCode, Uuid};
 use spliceway_replication::{Image, Topic};
 
+use super::brokers::{self, to_wire};
 use super::{Context, operations};
 use crate::controller::topics::{self, Planner};
+use crate::engine;
 use crate::settings::MAX_NEW_PARTITIONS;
 
 /// The most topics that one request creates. For the others the client is told to ask again.
 const MAX_CREATED_TOPICS: usize = 1000;
+
+/// How long a request waits for other nodes to create its topics. Its other topics may be healthy.
+const CREATION_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) async fn handle(cx: &Context, request: MetadataRequest) -> MetadataResponse {
     let asked = request.topics.filter(|topics| cx.version > 0 || !topics.is_empty());
@@ -36,13 +42,11 @@ pub(super) async fn handle(cx: &Context, request: MetadataRequest) -> MetadataRe
         topic.topic_authorized_operations = operations::if_wanted(wanted, operations::ON_TOPIC);
     }
 
-    let node = cx.node();
-    let (host, port) = cx.advertised();
-    let rack = node.settings.broker_rack.clone();
+    let brokers = listed_brokers(cx, &topics);
     MetadataResponse {
-        brokers: vec![MetadataBroker { node_id: node.id.0, host, port, rack }],
+        controller_id: brokers::controller_id(cx, brokers.iter().map(|broker| broker.node_id)),
+        brokers,
         cluster_id: Some(cx.image().cluster_id().to_string()),
-        controller_id: node.id.0,
         topics,
         cluster_authorized_operations: operations::if_wanted(
             request.include_cluster_authorized_operations,
@@ -50,6 +54,29 @@ pub(super) async fn handle(cx: &Context, request: MetadataRequest) -> MetadataRe
         ),
         ..Default::default()
     }
+}
+
+/// A broker that is cut off from its followers may have stale metadata. Unless it is needed as a
+/// leader it leaves itself out, so that the client asks another.
+fn listed_brokers(cx: &Context, topics: &[MetadataTopic]) -> Vec<MetadataBroker> {
+    let (me, image) = (cx.node().id, cx.image());
+    let partitions =
+        || topics.iter().flat_map(|topic| topic.partitions.iter().map(|it| (topic.topic_id, it)));
+    let is_cut_off = |(topic, it): (_, &MetadataPartition)| {
+        it.leader_id < 0 && cx.home(topic, it.index).is_some_and(|home| home.is_cut_off())
+    };
+    let hides = partitions().any(is_cut_off) && partitions().all(|(_, it)| it.leader_id != me.0);
+    let listed =
+        image.brokers().filter(|broker| broker.is_active() && !(hides && broker.id() == me));
+    let listed = listed.map(|broker| brokers::endpoint(cx, broker));
+    listed
+        .map(|NodeEndpoint { node_id, host, port, rack }| MetadataBroker {
+            node_id,
+            host,
+            port,
+            rack,
+        })
+        .collect()
 }
 
 /// Versions 10 and 11 have a field for the id, but Kafka never served it.
@@ -119,7 +146,11 @@ async fn create_missing<'a>(cx: &Context, names: &[&'a str]) -> HashMap<&'a str,
     let plan = |image: &Image, name: &&str| {
         planner.create(image, &CreatableTopic { name: (*name).into(), ..Default::default() })
     };
-    for (name, result) in missing.iter().zip(node.controller.change(&missing, false, plan).await) {
+    let results = tokio::select! {
+        results = node.controller.change(&missing, false, plan) => results,
+        () = engine::sleep(CREATION_PATIENCE), if !node.cluster.quorum.is_alone() => Vec::new(),
+    };
+    for (name, result) in missing.iter().zip(results) {
         let lasting = [
             ErrorCode::INVALID_TOPIC_EXCEPTION,
             ErrorCode::INVALID_REPLICATION_FACTOR,
@@ -155,9 +186,13 @@ fn describe(cx: &Context, topic: &Topic) -> MetadataTopic {
 
 pub(super) fn partition(cx: &Context, topic: &Topic, index: usize) -> MetadataPartition {
     let (state, index) = (&topic.partitions[index], index as i32);
-    let offline = cx.is_offline(topic.id, index).then_some(cx.node().id);
-    let leader = state.leader.filter(|leader| Some(*leader) != offline);
-    let to_wire = |brokers: &[BrokerId]| brokers.iter().map(|broker| broker.0).collect();
+    let (me, home, catalog) = (cx.node().id, cx.home(topic.id, index), cx.shard.catalog());
+    let (is_offline, is_cut_off) =
+        home.map_or((false, false), |it| (it.is_offline(), it.is_cut_off()));
+    let leader = state.leader.filter(|leader| *leader != me || !(is_offline || is_cut_off));
+    let offline = state.replicas.iter().filter(|id| {
+        !catalog.image.is_active(**id) || state.offline.contains(id) || (**id == me && is_offline)
+    });
     MetadataPartition {
         error_code: leader.map_or(ErrorCode::LEADER_NOT_AVAILABLE, |_| ErrorCode::NONE),
         index,
@@ -165,6 +200,6 @@ pub(super) fn partition(cx: &Context, topic: &Topic, index: usize) -> MetadataPa
         leader_epoch: state.leader_epoch.0,
         replica_nodes: to_wire(&state.replicas),
         isr_nodes: to_wire(&state.isr),
-        offline_replicas: to_wire(offline.as_slice()),
+        offline_replicas: offline.map(|id| id.0).collect(),
     }
 }

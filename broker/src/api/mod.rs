@@ -1,7 +1,10 @@
 //! One handler for each API, and the one list from which both dispatch and ApiVersions come.
 
+mod add_raft_voter;
 mod alter_configs;
+mod alter_partition_reassignments;
 mod api_versions;
+mod brokers;
 mod context;
 mod create_partitions;
 mod create_topics;
@@ -10,17 +13,23 @@ mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
 mod describe_log_dirs;
+mod describe_quorum;
 mod describe_topic_partitions;
+mod elect_leaders;
 mod fetch;
 mod find_coordinator;
 mod incremental_alter_configs;
 mod init_producer_id;
 mod list_config_resources;
 mod list_offsets;
+mod list_partition_reassignments;
+mod members;
 mod metadata;
 mod offset_for_leader_epoch;
 mod operations;
 mod produce;
+mod remove_raft_voter;
+mod unregister_broker;
 
 use std::pin::Pin;
 
@@ -78,10 +87,17 @@ serve! {
     AlterConfigs => alter_configs,
     DescribeLogDirs => describe_log_dirs,
     CreatePartitions => create_partitions,
+    ElectLeaders => elect_leaders,
     IncrementalAlterConfigs => incremental_alter_configs,
+    AlterPartitionReassignments => alter_partition_reassignments,
+    ListPartitionReassignments => list_partition_reassignments,
+    DescribeQuorum => describe_quorum,
     DescribeCluster => describe_cluster,
+    UnregisterBroker => unregister_broker,
     ListConfigResources => list_config_resources,
     DescribeTopicPartitions => describe_topic_partitions,
+    AddRaftVoter => add_raft_voter,
+    RemoveRaftVoter => remove_raft_voter,
 }
 
 pub fn start_produce(

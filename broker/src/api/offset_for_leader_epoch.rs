@@ -40,8 +40,8 @@ type Answer = Result<Option<(LeaderEpoch, Offset)>, ErrorCode>;
 
 async fn end_of_epoch(partition: Rc<Partition>, query: EpochPartition) -> Answer {
     partition.check_epoch(query.current_leader_epoch)?;
-    let log = partition.log()?;
-    Ok(LeaderEpoch::from_wire(query.leader_epoch).and_then(|epoch| log.end_of_epoch(epoch)))
+    partition.check_leader()?;
+    partition.view(|log| log.end_of_epoch(LeaderEpoch::from_wire(query.leader_epoch)?))
 }
 
 fn result(index: i32, answer: Answer) -> EpochEndOffset {

@@ -1,26 +1,33 @@
 //! Produce: validate each batch on the connection's shard, and hand it to its partition's.
 
+use std::hash::BuildHasher;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use spliceway_protocol::ErrorCode;
-use spliceway_protocol::batch::{Batch, Rejection, TimestampType};
+use spliceway_protocol::batch::{Batch, BatchHeader, Rejection, TimestampType};
 use spliceway_protocol::frame::RequestHeader;
 use spliceway_protocol::messages::{
-    ProducePartition, ProduceRequest, ProduceResponse, ProducedPartition, ProducedTopic,
+    ProducePartition, ProduceRequest, ProduceResponse, ProduceTopic, ProducedPartition,
+    ProducedTopic,
 };
 use spliceway_protocol::wire::Records;
 
+use super::{Context, brokers};
 use crate::catalog::{LocalTopic, Route};
 use crate::connection::{Closed, Output};
 use crate::engine::now_ms;
-use crate::shard::{Ack, Message, ProduceId, Shard};
+use crate::shard::{Ack, Message, ProduceId, Sequence, Shard, Unrouted};
 
 const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 4;
+const FIRST_VERSION_WITH_HINTS: i16 = 10;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
 
 /// A request may decompress to this many times its size, beyond what one batch may. Otherwise a
 /// small one could keep its shard busy for minutes.
 const FREE_EXPANSION: usize = 16;
+
+const ACKS_ALL: i16 = -1;
 
 /// A request whose partitions have not all answered.
 pub struct PendingProduce {
@@ -41,7 +48,7 @@ pub(super) fn start(
     request: ProduceRequest,
     frame_bytes: usize,
 ) -> PendingProduce {
-    let ProduceRequest { acks, topics, transactional_id, .. } = request;
+    let ProduceRequest { acks, timeout_ms, topics, transactional_id } = request;
     let allowance = shard.node.settings.max_decompressed_batch_bytes + frame_bytes * FREE_EXPANSION;
     let checks = Checks {
         shard,
@@ -55,15 +62,15 @@ pub(super) fn start(
         ProduceResponse { topics: Vec::with_capacity(topics.len()), ..Default::default() };
     let mut appends = Vec::with_capacity(topics.iter().map(|topic| topic.partitions.len()).sum());
     let catalog = shard.catalog();
-    for (topic_slot, topic) in (0..).zip(topics) {
+    for (topic_slot, mut topic) in (0..).zip(topics) {
         let local = match header.version {
             ..FIRST_VERSION_WITH_TOPIC_IDS => catalog.by_name(&topic.name),
             _ => catalog.by_id(topic.topic_id),
         };
         let mut partitions = Vec::with_capacity(topic.partitions.len());
-        for (slot, partition) in (0..).zip(topic.partitions) {
+        for (slot, partition) in (0..).zip(std::mem::take(&mut topic.partitions)) {
             let mut answer = ProducedPartition { index: partition.index, ..Default::default() };
-            match checks.run(local.map(|local| &**local), partition) {
+            match checks.run(&topic, local.map(|local| &**local), partition) {
                 Ok(accepted) => appends.push((topic_slot, slot, accepted)),
                 Err(Rejection { code, message, records }) => {
                     (answer.error_code, answer.record_errors) = (code, records);
@@ -80,21 +87,26 @@ pub(super) fn start(
     }
 
     let id = shard.produces.begin(response, appends.len());
+    let commit_within_ms = (acks == ACKS_ALL).then_some(timeout_ms.max(0) as u32);
     for (topic, partition, Accepted { route, batch, stamp }) in appends {
-        let ack = Ack { shard: shard.id, produce: id, topic, partition };
+        let ack = Ack { shard: shard.id, produce: id, topic, partition, commit_within_ms };
         shard.post(route.shard, Message::Append { key: route.key, batch, stamp, ack });
     }
     PendingProduce { id, header, acks }
 }
 
 struct Checks<'a> {
-    shard: &'a Shard,
+    shard: &'a Rc<Shard>,
     version: i16,
     acks: i16,
     has_transaction: bool,
     now_ms: i64,
     /// The validator's count at which this request has had its share.
     decompress_until: u64,
+}
+
+fn unrouted(topic: &ProduceTopic, index: i32) -> Unrouted {
+    foldhash::fast::FixedState::default().hash_one((&topic.name, topic.topic_id, index))
 }
 
 fn reject(code: ErrorCode, message: &str) -> Rejection {
@@ -105,15 +117,21 @@ impl Checks<'_> {
     #[inline]
     fn run(
         &self,
+        asked: &ProduceTopic,
         topic: Result<&LocalTopic, ErrorCode>,
         partition: ProducePartition,
     ) -> Result<Accepted, Rejection> {
-        let topic = topic.map_err(|code| reject(code, ""))?;
-        let route = topic.route(partition.index).map_err(|code| reject(code, ""))?;
+        let records = partition.records.map(Records::into_bytes).unwrap_or_default();
+        let unrouted = || unrouted(asked, partition.index);
+        let routed = topic.and_then(|topic| Ok((topic, topic.route(partition.index)?)));
+        let (topic, route) = routed.map_err(|code| {
+            let header = records.first_chunk().and_then(|bytes| BatchHeader::parse(bytes).ok());
+            self.shard.unrouted.note(unrouted(), header.as_ref().and_then(Sequence::of));
+            reject(code, "")
+        })?;
         if !(-1..=1).contains(&self.acks) {
             return Err(reject(ErrorCode::INVALID_REQUIRED_ACKS, "acks must be 0, 1 or all"));
         }
-        let records = partition.records.map(Records::into_bytes).unwrap_or_default();
         let mut validator = self.shard.validator.borrow_mut();
         if validator.decompressed_bytes() > self.decompress_until {
             return Err(reject(
@@ -122,6 +140,10 @@ impl Checks<'_> {
             ));
         }
         let mut batch = validator.validate(records, self.version, &topic.rules, self.now_ms)?;
+        if let Some(refused) = self.shard.unrouted.take(unrouted, Sequence::of(&batch.header)) {
+            let note = move |owner: &Rc<Shard>| owner.refusals.note(route.key, Some(refused));
+            self.shard.post(route.shard, Message::Run(Box::new(note)));
+        }
         if batch.body.is_unique() {
             // It was rebuilt, so its frame's charge does not cover it.
             batch.body = self.shard.memory.charge(batch.body.into());
@@ -144,7 +166,15 @@ impl Checks<'_> {
 }
 
 impl PendingProduce {
-    pub fn answer(self, mut response: ProduceResponse, output: &mut Output) -> Result<(), Closed> {
+    pub fn answer(
+        self,
+        cx: &Context,
+        mut response: ProduceResponse,
+        output: &mut Output,
+    ) -> Result<(), Closed> {
+        if self.header.version >= FIRST_VERSION_WITH_HINTS {
+            add_hints(cx, &mut response);
+        }
         for partition in response.topics.iter_mut().flat_map(|topic| &mut topic.partitions) {
             match partition.error_code {
                 ErrorCode::NONE => {}
@@ -162,5 +192,17 @@ impl PendingProduce {
             output.push(self.header, &response);
         }
         Ok(())
+    }
+}
+
+fn add_hints(cx: &Context, response: &mut ProduceResponse) {
+    for topic in &mut response.topics {
+        for partition in topic.partitions.iter_mut().filter(|it| it.error_code.is_error()) {
+            let (image, endpoints) = (cx.image(), &mut response.node_endpoints);
+            let known =
+                image.topic_by_id(topic.topic_id).or(image.topic(&topic.name)).map(Arc::as_ref);
+            let hint = brokers::hint(cx, partition.error_code, known, partition.index, endpoints);
+            partition.current_leader = hint.unwrap_or_default();
+        }
     }
 }

@@ -97,8 +97,9 @@ fn assignments(arguments: &ArgMatches) -> Vec<(String, String)> {
 }
 
 fn start_logging(level: LevelFilter) {
-    let filter =
-        Targets::new().with_default(level).with_target("openraft", level.min(LevelFilter::WARN));
+    // openraft reports every attempt to reach a node that is down as an error.
+    let raft = if level >= LevelFilter::DEBUG { LevelFilter::WARN } else { LevelFilter::OFF };
+    let filter = Targets::new().with_default(level).with_target("openraft", raft);
     let colour = io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none();
     let format = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)

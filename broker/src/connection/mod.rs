@@ -27,7 +27,7 @@ use inbox::{Inbox, Received};
 pub use memory::RequestMemory;
 pub use output::Output;
 use registry::Unfinished;
-pub use registry::{Connections, Peer};
+pub use registry::{Connections, Follower, Peer};
 
 use crate::api::{self, Context, PendingProduce};
 use crate::engine::{self, Socket};
@@ -68,12 +68,18 @@ struct Connection {
     reads_left: usize,
 }
 
-/// Serves a client until either side closes the connection.
-pub async fn serve(shard: Rc<Shard>, stream: TcpStream) -> io::Result<()> {
+/// Serves a client or a follower until either side closes the connection.
+pub async fn serve(
+    shard: Rc<Shard>,
+    stream: TcpStream,
+    follower: Option<Follower>,
+) -> io::Result<()> {
+    let memory = if follower.is_some() { &shard.follower_memory } else { &shard.memory };
     let peer = Rc::new(Peer {
         remote: stream.peer_addr()?,
         local: stream.local_addr()?,
         socket: Socket::new(stream, shard.ring.clone())?,
+        follower,
         unfinished: Cell::new(None),
         interrupt: Notify::new(),
     });
@@ -82,7 +88,7 @@ pub async fn serve(shard: Rc<Shard>, stream: TcpStream) -> io::Result<()> {
         cx: Context::new(shard.clone(), peer.clone()),
         inbox: Inbox::new(
             peer.clone(),
-            shard.memory.clone(),
+            memory.clone(),
             shard.node.settings.socket_request_max_bytes,
         ),
         output: Output::default(),
@@ -158,6 +164,7 @@ impl Connection {
         drop(frame);
         self.inbox.pause();
         self.finish_produces().await?;
+        self.cx.has_next_request = self.inbox.has_frame();
         handler(&mut self.cx, &mut self.output).await;
         self.cx.peer.socket.note_progress();
         self.send().await
@@ -196,7 +203,7 @@ impl Connection {
             self.produces.front().and_then(|first| self.cx.shard.produces.try_finish(first.id))
         {
             let produce = self.produces.pop_front().expect("there is a first");
-            produce.answer(response, &mut self.output)?;
+            produce.answer(&self.cx, response, &mut self.output)?;
         }
         self.send().await
     }
@@ -213,7 +220,7 @@ impl Connection {
         if self.output.is_empty() {
             return Ok(());
         }
-        let mut sending = std::pin::pin!(self.output.send(&self.cx.shard, &self.cx.peer.socket));
+        let mut sending = std::pin::pin!(self.output.send(&self.cx.shard, &self.cx.peer));
         let inbox = &mut self.inbox;
         let sent = poll_fn(|cx| {
             let poll = sending.as_mut().poll(cx);

@@ -7,7 +7,8 @@ use spliceway_protocol::wire::Wire;
 use spliceway_storage::Region;
 use spliceway_storage::disk::Patience;
 
-use crate::engine::Socket;
+use super::Peer;
+use crate::engine::{Pipes, Socket};
 use crate::shard::Shard;
 
 /// Copied regions are sent whenever this much has gathered, so it is all that a stalled reader holds.
@@ -49,11 +50,13 @@ impl Output {
     }
 
     /// After an error the stream may end inside a frame, and the connection must be closed.
-    pub(super) async fn send(&mut self, shard: &Shard, socket: &Socket) -> io::Result<()> {
+    pub(super) async fn send(&mut self, shard: &Shard, peer: &Peer) -> io::Result<()> {
+        let socket = &peer.socket;
         if self.regions.is_empty() {
             socket.send_all(&self.buffer, false).await?;
         } else {
-            let mut sender = Sender { shard, socket, gathered: Vec::new() };
+            let pipes = if peer.follower.is_some() { &shard.follower_pipes } else { &shard.pipes };
+            let mut sender = Sender { shard, pipes, socket, gathered: Vec::new() };
             let (regions, in_flight) =
                 (std::mem::take(&mut self.regions), &shard.regions_in_flight);
             let count = regions.len();
@@ -70,6 +73,7 @@ impl Output {
 
 struct Sender<'a> {
     shard: &'a Shard,
+    pipes: &'a Pipes,
     socket: &'a Socket,
     gathered: Vec<u8>,
 }
@@ -84,7 +88,7 @@ impl Sender<'_> {
         for (at, region) in regions {
             self.gathered.extend_from_slice(&encoded[sent..at]);
             sent = at;
-            match (region.len >= threshold).then(|| self.shard.pipes.lease()).flatten() {
+            match (region.len >= threshold).then(|| self.pipes.lease()).flatten() {
                 Some(mut pipe) => {
                     self.send_gathered(true).await?;
                     let range = region.position..region.position + region.len as u64;

@@ -4,11 +4,14 @@
 use std::cell::{Cell, RefCell};
 use std::net::SocketAddr;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use slab::Slab;
+use spliceway_protocol::BrokerId;
 use tokio::sync::Notify;
 
+use crate::cluster::Contact;
 use crate::engine::{self, Socket};
 use crate::shard::Shard;
 
@@ -32,9 +35,17 @@ pub struct Peer {
     pub socket: Socket,
     pub remote: SocketAddr,
     pub local: SocketAddr,
+    /// `None` for a client, whatever its requests claim.
+    pub follower: Option<Follower>,
     pub(super) unfinished: Cell<Option<Unfinished>>,
     /// Notified when the broker stops, or gives up on this client.
     pub(super) interrupt: Notify,
+}
+
+/// Another broker, which has come by the cluster's port.
+pub struct Follower {
+    pub id: BrokerId,
+    pub contact: Arc<Contact>,
 }
 
 #[derive(Default)]
@@ -109,10 +120,16 @@ impl Peer {
     }
 
     /// Resolves when a long wait has lost its point: the client has left, or the broker is stopping.
+    /// A follower also ends its wait by sending anything more.
     pub async fn leaving(&self) {
+        let gone = async {
+            if self.socket.has_more().await && self.follower.is_none() {
+                std::future::pending().await
+            }
+        };
         tokio::select! {
             biased;
-            () = self.socket.closed() => {}
+            () = gone => {}
             () = self.interrupt.notified() => {}
         }
     }

@@ -21,7 +21,6 @@ pub enum Unnamed {
 /// Whose settings a resource stands for. A broker without a name is the default for all brokers.
 pub fn target(
     image: &Image,
-    node: BrokerId,
     resource_type: ResourceType,
     name: &str,
 ) -> Result<ConfigTarget, Refusal> {
@@ -31,9 +30,11 @@ pub fn target(
             Ok(ConfigTarget::Topic(topics::find(image, name)?.id))
         }
         ResourceType::BROKER if name.is_empty() => Ok(ConfigTarget::Cluster),
-        ResourceType::BROKER if name.parse() == Ok(node.0) => Ok(ConfigTarget::Broker(node)),
         ResourceType::BROKER => {
-            Err(Refusal::invalid_request(format!("This is broker {node}, not '{}'.", quote(name))))
+            let broker = name.parse().ok().and_then(|id| image.broker(BrokerId(id)));
+            let unknown =
+                || Refusal::invalid_request(format!("There is no broker '{}'.", quote(name)));
+            Ok(ConfigTarget::Broker(broker.ok_or_else(unknown)?.id()))
         }
         _ => Err(Refusal::invalid_request("Only topics and brokers have settings in Spliceway.")),
     }
@@ -50,7 +51,7 @@ pub fn alter(
     if resource.resource_type == ResourceType::TOPIC && resource.resource_name.is_empty() {
         return Err(Refusal::invalid_request("Set defaults for topics on the brokers."));
     }
-    let target = target(image, node, resource.resource_type, &resource.resource_name)?;
+    let target = target(image, resource.resource_type, &resource.resource_name)?;
     let assumed = image.configs(target).cloned().unwrap_or_default();
     let layers = Layers::new(settings, image, node);
     let scope = Scope::of(target);

@@ -3,6 +3,8 @@
 //! The submodules plan: they check a request against an image and return a record, without I/O.
 
 pub mod configs;
+pub mod partitions;
+mod placement;
 mod refusal;
 #[cfg(test)]
 mod tests;
@@ -12,13 +14,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use spliceway_protocol::{ErrorCode, ProducerId};
-use spliceway_replication::{ConfigTarget, Image, Outcome, ProposeError, Quorum, Record};
+use spliceway_replication::{ConfigTarget, Election, Image, Outcome, ProposeError, Quorum, Record};
 use tokio::sync::{Mutex, watch};
 
 pub use refusal::{Refusal, mark_repeated};
 
 /// The most topics or other resources that one request may change. Planning runs on a shard.
-const MAX_CHANGES: usize = 10_000;
+pub const MAX_CHANGES: usize = 10_000;
 
 /// Producer ids that one commit reserves. A restart abandons what is left of them.
 const PRODUCER_ID_BLOCK: u32 = 1000;
@@ -54,6 +56,11 @@ impl Controller {
             let refusal = Refusal::new(ErrorCode::POLICY_VIOLATION, message);
             return items.iter().map(|_| Err(refusal.clone())).collect();
         }
+        // Another broker may have answered the request that this one builds on.
+        if let Err(error) = self.quorum.catch_up().await {
+            let refusal = not_committed(error);
+            return items.iter().map(|_| Err(refusal.clone())).collect();
+        }
         let turn = self.turn.lock().await;
         let (records, mut results) = rehearse(self.quorum.image(), items, plan);
         if !validate_only && !records.is_empty() {
@@ -66,24 +73,46 @@ impl Controller {
         }
         let version = self.quorum.image().version();
         drop(turn);
+        self.applied(version).await;
+        results
+    }
+
+    /// Waits until every shard has an image of this version, and its new logs are open.
+    pub async fn applied(&self, version: u64) {
         // This fails only when the broker is stopping, and what was committed stays so.
         _ = self.applied.clone().wait_for(|applied| *applied >= version).await;
-        results
     }
 
     /// An id that no producer has had.
     pub async fn next_producer_id(&self) -> Result<ProducerId, Refusal> {
         let mut block = self.producer_ids.lock().await;
         if block.is_empty() {
-            let record = Record::AllocateProducerIds { count: PRODUCER_ID_BLOCK };
-            *block = match self.commit(vec![record]).await.remove(0)? {
-                Outcome::ProducerIds(ids) => ids,
-                Outcome::Applied => unreachable!("an allocation yields ids"),
-            };
+            *block = self.allocate_producer_ids().await?;
         }
         let id = block.start;
         block.start = ProducerId(id.0 + 1);
         Ok(id)
+    }
+
+    /// Takes a new block well before it is needed, so that producers can start without the quorum.
+    pub async fn stock_producer_ids(&self) {
+        let is_low = |block: &Range<ProducerId>| {
+            block.end.0 - block.start.0 < i64::from(PRODUCER_ID_BLOCK / 2)
+        };
+        if is_low(&*self.producer_ids.lock().await)
+            && !self.quorum.is_down()
+            && let Ok(block) = self.allocate_producer_ids().await
+        {
+            *self.producer_ids.lock().await = block;
+        }
+    }
+
+    async fn allocate_producer_ids(&self) -> Result<Range<ProducerId>, Refusal> {
+        let record = Record::AllocateProducerIds { count: PRODUCER_ID_BLOCK };
+        match self.commit(vec![record]).await.remove(0)? {
+            Outcome::ProducerIds(ids) => Ok(ids),
+            Outcome::Applied => unreachable!("an allocation yields ids"),
+        }
     }
 
     /// Returns one outcome for each record.
@@ -141,8 +170,10 @@ fn event(image: &Image, record: &Record) -> Option<String> {
             ConfigTarget::Broker(id) => format!("configured broker {id} with {configs:?}"),
             ConfigTarget::Topic(id) => format!("configured topic {} with {configs:?}", name(id)?),
         },
-        Record::FoundCluster { .. }
-        | Record::AllocateProducerIds { .. }
-        | Record::BrokerStarted { .. } => return None,
+        Record::UnregisterBroker { id } => format!("unregistered broker {id}"),
+        Record::ElectLeader { partition, election: Election::Unclean } => {
+            format!("elected a leader of {}-{} uncleanly", name(partition.topic)?, partition.index)
+        }
+        _ => return None,
     })
 }

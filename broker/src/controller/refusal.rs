@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::hash::Hash;
 
 use spliceway_protocol::ErrorCode;
-use spliceway_replication::{ProposeError, Rejection};
+use spliceway_replication::{MemberError, ProposeError, Rejection};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Refusal {
@@ -32,11 +32,21 @@ impl From<Rejection> for Refusal {
         let code = match rejection {
             Rejection::TopicExists => ErrorCode::TOPIC_ALREADY_EXISTS,
             Rejection::NameCollision { .. } => ErrorCode::INVALID_TOPIC_EXCEPTION,
-            Rejection::UnknownTopic => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+            Rejection::UnknownTopic | Rejection::UnknownPartition => {
+                ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+            }
             // Admin clients answer this by sending the request again.
             Rejection::Stale => ErrorCode::NOT_CONTROLLER,
             Rejection::TooManyPartitions => ErrorCode::POLICY_VIOLATION,
-            Rejection::InvalidAssignment => ErrorCode::INVALID_REPLICA_ASSIGNMENT,
+            Rejection::InvalidAssignment | Rejection::WouldLoseRecords => {
+                ErrorCode::INVALID_REPLICA_ASSIGNMENT
+            }
+            Rejection::UnknownBroker(_) => ErrorCode::BROKER_ID_NOT_REGISTERED,
+            Rejection::BrokerIsActive(_) => ErrorCode::INVALID_REQUEST,
+            Rejection::NoActiveReplica => ErrorCode::ELIGIBLE_LEADERS_NOT_AVAILABLE,
+            Rejection::ElectionNotNeeded => ErrorCode::ELECTION_NOT_NEEDED,
+            Rejection::PreferredLeaderNotInSync => ErrorCode::PREFERRED_LEADER_NOT_AVAILABLE,
+            Rejection::NoReassignment => ErrorCode::NO_REASSIGNMENT_IN_PROGRESS,
         };
         Self::new(code, rejection.to_string())
     }
@@ -48,7 +58,22 @@ impl From<ProposeError> for Refusal {
             ProposeError::DiskFull => ErrorCode::KAFKA_STORAGE_ERROR,
             ProposeError::TooLarge => ErrorCode::POLICY_VIOLATION,
             // The one code that leaves open whether the change was made.
-            ProposeError::Stopped => ErrorCode::REQUEST_TIMED_OUT,
+            ProposeError::Stopped | ProposeError::NoLeader | ProposeError::Undecided => {
+                ErrorCode::REQUEST_TIMED_OUT
+            }
+        };
+        Self::new(code, error.to_string())
+    }
+}
+
+impl From<MemberError> for Refusal {
+    fn from(error: MemberError) -> Self {
+        let code = match error {
+            MemberError::NotAVoter => ErrorCode::VOTER_NOT_FOUND,
+            MemberError::AlreadyAVoter => ErrorCode::DUPLICATE_VOTER,
+            MemberError::NotAMember | MemberError::LastVoter | MemberError::IdInUse(_) => {
+                ErrorCode::INVALID_REQUEST
+            }
         };
         Self::new(code, error.to_string())
     }

@@ -2,6 +2,7 @@ use spliceway_protocol::BrokerId;
 use spliceway_protocol::messages::{
     ConfigEdit, ConfigOperation, CreatableTopic, IncrementalAlterConfigsResource, ResourceType,
 };
+use spliceway_replication::Registration;
 use tempfile::TempDir;
 
 use super::configs::Unnamed;
@@ -23,6 +24,9 @@ impl Fixture {
     async fn new() -> Self {
         let dir = TempDir::new().unwrap();
         let quorum = Quorum::open(dir.path().join("metadata"), Some(NODE)).await.unwrap();
+        let registration = Registration { id: NODE, ..Registration::default() };
+        let start = Record::RegisterBroker { registration, replaces: None, stopped_cleanly: false };
+        quorum.propose(vec![start]).await.unwrap();
         let (applied, receiver) = watch::channel(u64::MAX);
         let settings = Sources::default().load().unwrap();
         Self { controller: Controller::new(quorum, receiver), applied, settings, _dir: dir }

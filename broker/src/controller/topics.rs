@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 
-use spliceway_protocol::messages::{CreatableAssignment, CreatableTopic, CreatePartitionsTopic};
+use spliceway_protocol::messages::{
+    CreatableAssignment, CreatableTopic, CreatePartitionsTopic, DescribeQuorumRequest,
+};
 use spliceway_protocol::{BrokerId, ErrorCode, Uuid};
 use spliceway_replication::{Configs, Image, Record, Topic};
 
-use super::{Plan, Refusal, configs};
+use super::partitions::check_brokers;
+use super::{Plan, Refusal, configs, placement};
 use crate::settings::{Layers, MAX_NEW_PARTITIONS, Settings, quote};
 
 /// Leaves room for a partition number in a directory name of 255 bytes.
 const MAX_NAME_BYTES: usize = 249;
 
-/// The name of Kafka's metadata log, which its tools treat specially.
-const METADATA_TOPIC: &str = "__cluster_metadata";
+/// Kafka's tools treat it specially.
+const METADATA_TOPIC: &str = DescribeQuorumRequest::METADATA_TOPIC;
 
 type Assignments = Vec<Vec<BrokerId>>;
 
@@ -55,7 +58,6 @@ pub struct NewTopic {
 /// Plans the new partitions of one request.
 pub struct Planner<'a> {
     settings: &'a Settings,
-    /// The only broker, and so the place of every replica.
     node: BrokerId,
     partitions_left: usize,
 }
@@ -69,9 +71,9 @@ impl<'a> Planner<'a> {
         check_new_name(image, &topic.name)?;
         let configs = configs::for_new_topic(Layers::new(self.settings, image, self.node), topic)?;
         let assignments = if topic.assignments.is_empty() {
-            self.by_counts(topic)?
+            self.by_counts(image, topic)?
         } else {
-            self.by_hand(topic)?
+            self.by_hand(image, topic)?
         };
         let id = Uuid::random();
         let planned = NewTopic {
@@ -91,10 +93,11 @@ impl<'a> Planner<'a> {
             let message = format!("The topic has {present} partition(s); {wanted} is no increase.");
             return Err(Refusal::new(ErrorCode::INVALID_PARTITIONS, message));
         }
+        let replicas = topic.partitions[0].target().len();
         let assignments = match &request.assignments {
-            None => self.place(more, topic.partitions[0].replicas.len())?,
+            None => self.place(image, more, replicas)?,
             Some(given) if given.len() == more => {
-                self.adopt(given.iter().map(|assignment| &assignment.broker_ids))?
+                self.adopt(image, replicas, given.iter().map(|assignment| &assignment.broker_ids))?
             }
             Some(given) => {
                 let given = given.len();
@@ -106,7 +109,7 @@ impl<'a> Planner<'a> {
         Ok((Record::AddPartitions { id: topic.id, assumed_count: present as u32, assignments }, ()))
     }
 
-    fn by_counts(&mut self, topic: &CreatableTopic) -> Result<Assignments, Refusal> {
+    fn by_counts(&mut self, image: &Image, topic: &CreatableTopic) -> Result<Assignments, Refusal> {
         let count = |given: i32, default: i32, what: &str, code| match given {
             -1 => Ok(default as usize),
             1.. => Ok(given as usize),
@@ -127,10 +130,10 @@ impl<'a> Planner<'a> {
             "The number of partitions",
             ErrorCode::INVALID_PARTITIONS,
         )?;
-        self.place(partitions, replicas)
+        self.place(image, partitions, replicas)
     }
 
-    fn by_hand(&mut self, topic: &CreatableTopic) -> Result<Assignments, Refusal> {
+    fn by_hand(&mut self, image: &Image, topic: &CreatableTopic) -> Result<Assignments, Refusal> {
         if topic.num_partitions != -1 || topic.replication_factor != -1 {
             return Err(Refusal::invalid_request(
                 "With assignments, the number of partitions and the replication factor must be -1.",
@@ -141,30 +144,48 @@ impl<'a> Planner<'a> {
         if !given.iter().zip(0..).all(|(assignment, index)| assignment.index == index) {
             return Err(misassigned("Assignments must number the partitions 0, 1, 2 and so on."));
         }
-        self.adopt(given.iter().map(|assignment| &assignment.broker_ids))
+        self.adopt(
+            image,
+            given[0].broker_ids.len(),
+            given.iter().map(|assignment| &assignment.broker_ids),
+        )
     }
 
-    fn place(&mut self, partitions: usize, replicas: usize) -> Result<Assignments, Refusal> {
-        if replicas > 1 {
-            let message =
-                format!("A replication factor of {replicas} needs more than the 1 broker.");
-            return Err(Refusal::new(ErrorCode::INVALID_REPLICATION_FACTOR, message));
+    fn place(
+        &mut self,
+        image: &Image,
+        partitions: usize,
+        replicas: usize,
+    ) -> Result<Assignments, Refusal> {
+        let brokers = image.brokers().count();
+        let too_few = || {
+            let message = format!(
+                "A replication factor of {replicas} needs more than the {brokers} broker(s)."
+            );
+            Refusal::new(ErrorCode::INVALID_REPLICATION_FACTOR, message)
+        };
+        if replicas <= brokers {
+            self.spend(partitions)?;
         }
-        self.spend(partitions)?;
-        Ok(vec![vec![self.node]; partitions])
+        placement::place(image, partitions, replicas).ok_or_else(too_few)
     }
 
     /// Checks assignments that the client chose.
     fn adopt<'b>(
         &mut self,
+        image: &Image,
+        replicas: usize,
         given: impl ExactSizeIterator<Item = &'b Vec<i32>>,
     ) -> Result<Assignments, Refusal> {
         self.spend(given.len())?;
-        let node = self.node;
-        let check = |replicas: &Vec<i32>| match replicas.iter().find(|id| **id != node.0) {
-            Some(id) => Err(misassigned(format!("There is no broker {id}."))),
-            None if replicas.len() == 1 => Ok(vec![node]),
-            None => Err(misassigned("A partition needs one or more distinct brokers.")),
+        let check = |ids: &Vec<i32>| match check_brokers(image, ids)? {
+            ids if ids.len() != replicas => {
+                Err(misassigned(format!("Each partition needs {replicas} replica(s).")))
+            }
+            ids if !ids.iter().any(|id| image.is_active(*id)) => {
+                Err(misassigned("A partition needs a broker that is running."))
+            }
+            ids => Ok(ids),
         };
         given.map(check).collect()
     }
@@ -192,6 +213,6 @@ fn check_new_name(image: &Image, name: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn misassigned(message: impl Into<String>) -> Refusal {
+pub(super) fn misassigned(message: impl Into<String>) -> Refusal {
     Refusal::new(ErrorCode::INVALID_REPLICA_ASSIGNMENT, message)
 }

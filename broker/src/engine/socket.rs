@@ -1,4 +1,4 @@
-//! A client's socket. Reads and writes are plain system calls that never block, made once the
+//! A connection's socket. Reads and writes are plain system calls that never block, made once the
 //! ring reports readiness, so that an idle connection holds no buffer.
 
 use std::cell::{Cell, RefCell};
@@ -73,15 +73,16 @@ impl Socket {
         Ok(())
     }
 
-    /// Resolves if the peer closes its end with nothing more to read.
-    pub async fn closed(&self) {
+    /// Waits for more to read, which it leaves there. False if the peer closes its end instead.
+    pub async fn has_more(&self) -> bool {
         while self.readable().await.is_ok() {
             match net::recv(self, &mut [0], RecvFlags::PEEK) {
-                Ok((_, 1..)) => std::future::pending().await,
+                Ok((_, 1..)) => return true,
                 Err(Errno::AGAIN | Errno::INTR) => {}
-                Ok(_) | Err(_) => return,
+                Ok(_) | Err(_) => break,
             }
         }
+        false
     }
 
     /// Fills what it can of `buffer`'s spare capacity. `None` if nothing has arrived, and zero at

@@ -54,7 +54,7 @@ impl Partition {
 
     fn filth(&self) -> Option<Filth> {
         let log = self.log().ok().filter(|_| !self.shard.is_stopping())?;
-        log.filth(self.high_watermark().offset, now_ms())
+        log.filth(self.high_watermark(), now_ms())
     }
 
     /// Runs one pass, if that is still due when its turn comes. True if it reached its end.
@@ -101,7 +101,7 @@ impl Partition {
             max_decompressed_bytes: settings.max_decompressed_batch_bytes,
         };
         self.pass.set(Some(abort.clone()));
-        let committed = self.high_watermark().offset;
+        let committed = self.high_watermark();
         self.log().ok()?.begin_cleaning(committed, now_ms(), limits, abort.clone())
     }
 

@@ -157,6 +157,16 @@ pub async fn flush_dirty(shard: &Shard, volume: &Volume) {
     for partition in alone {
         let _reported = partition.flush_fully().await;
     }
+    note_committed(shard, volume);
+}
+
+/// A restarted leader serves this much before it has heard from its followers.
+fn note_committed(shard: &Shard, volume: &Volume) {
+    let here = shard.partitions().into_iter().filter(|it| it.home.volume.index == volume.index);
+    for partition in here.filter(|partition| partition.is_replicated()) {
+        partition.log().iter().for_each(|log| log.note_committed(partition.high_watermark()));
+        volume.checkpoint_changed.notify_one();
+    }
 }
 
 /// Flushes a shard's partitions on one volume, once the appends in flight have ended. Returns how
@@ -170,6 +180,7 @@ pub async fn flush_for_shutdown(shard: &Shard, volume: &Volume) -> usize {
         drop(partition.appending.lock().await);
     }
     flush_together(volume, &dirty_partitions(shard, volume)).await;
+    note_committed(shard, volume);
     dirty_partitions(shard, volume).len()
 }
 

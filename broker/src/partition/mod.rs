@@ -2,28 +2,37 @@
 
 mod cleaner;
 mod flushing;
+mod following;
+mod leading;
 mod reading;
 mod retention;
+mod role;
 mod watch;
 mod writing;
 
 use std::cell::{Cell, RefCell, RefMut};
+use std::fmt::Display;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use spliceway_protocol::{ErrorCode, LeaderEpoch};
-use spliceway_storage::{Abort, Log, LogConfig, LogPosition, PartitionName, StorageError};
+use spliceway_protocol::{BrokerId, ErrorCode};
+use spliceway_replication::{PartitionId, Replica};
+use spliceway_storage::{Abort, Log, LogConfig, PartitionName, StorageError};
 use tokio::sync::Mutex;
 
 pub use cleaner::clean_due;
 pub use flushing::{flush_dirty, flush_for_shutdown};
+pub use following::Fetched;
+use leading::Waiting;
+pub use reading::Visible;
 pub use watch::Watch;
 use watch::Watchers;
 use writing::Queue;
 
 use crate::catalog::Home;
 use crate::engine;
+use crate::settings::Throttled;
 use crate::shard::{Gate, Shard};
 
 /// The pause before work that lacked space or descriptors is tried again.
@@ -38,22 +47,29 @@ const COMPLAINT_INTERVAL: Duration = Duration::from_secs(30);
 /// The locks are only ever contended by tasks of this shard. Take them in the order of the fields,
 /// and a turn on the background lane before `chores`.
 pub struct Partition {
+    pub id: PartitionId,
     pub name: PartitionName,
     pub home: Arc<Home>,
     shard: Rc<Shard>,
-    /// Taken when the partition is closed.
+    /// Taken when the partition is closed, and while its end is cut off.
     log: RefCell<Option<Log>>,
     closing: Cell<bool>,
-    leader_epoch: LeaderEpoch,
-    /// What readers may see: written, and synced if the topic asks for that.
-    high_watermark: Cell<LogPosition>,
+    replica: RefCell<Replica>,
+    throttled: Cell<Throttled>,
     queue: RefCell<Queue>,
-    watchers: Watchers,
+    waiting: RefCell<Waiting>,
+    /// About how much of the log is past the high watermark.
+    uncommitted_bytes: Cell<u64>,
+    is_copying: Cell<bool>,
+    /// Those who wait for the high watermark, for the end of the log, and for followers' starts.
+    consumers: Watchers,
+    followers: Watchers,
+    starts: Watchers,
     /// Stops the latest pass of compaction.
     pass: Cell<Option<Abort>>,
     /// Held while a compaction copies segments.
     cleaning: Mutex<()>,
-    /// Held for an append or a roll.
+    /// Held for an append or a roll, and to take up a new role.
     appending: Mutex<()>,
     /// Held for any other job that changes files.
     chores: Mutex<()>,
@@ -63,6 +79,9 @@ pub struct Partition {
     sync_timer: Duty,
     reaper: Duty,
     lag_roller: Duty,
+    settler: Duty,
+    releaser: Duty,
+    trimmer: Duty,
     complained: Cell<Option<Instant>>,
 }
 
@@ -75,22 +94,28 @@ struct Duty {
 impl Partition {
     pub fn new(
         shard: Rc<Shard>,
+        id: PartitionId,
         name: PartitionName,
         home: Arc<Home>,
-        leader_epoch: LeaderEpoch,
-        mut log: Log,
+        log: Log,
     ) -> Rc<Self> {
-        log.begin_epoch(leader_epoch);
+        let replica = Replica::new(id, shard.node.cluster.timing, log.committed());
         let partition = Rc::new(Self {
+            id,
             name,
             home,
             shard,
-            high_watermark: Cell::new(log.end()),
             log: RefCell::new(Some(log)),
             closing: Cell::new(false),
-            leader_epoch,
+            replica: RefCell::new(replica),
+            throttled: Cell::default(),
             queue: RefCell::default(),
-            watchers: Watchers::default(),
+            waiting: RefCell::default(),
+            uncommitted_bytes: Cell::new(0),
+            is_copying: Cell::new(false),
+            consumers: Watchers::default(),
+            followers: Watchers::default(),
+            starts: Watchers::default(),
             pass: Cell::new(None),
             cleaning: Mutex::default(),
             appending: Mutex::default(),
@@ -101,6 +126,9 @@ impl Partition {
             sync_timer: Duty::default(),
             reaper: Duty::default(),
             lag_roller: Duty::default(),
+            settler: Duty::default(),
+            releaser: Duty::default(),
+            trimmer: Duty::default(),
             complained: Cell::new(None),
         });
         partition.arm_sync_timer();
@@ -117,33 +145,27 @@ impl Partition {
         log.filter(|_| !self.closing.get()).ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)
     }
 
-    pub fn high_watermark(&self) -> LogPosition {
-        self.high_watermark.get()
+    pub fn shard(&self) -> &Shard {
+        &self.shard
     }
 
-    pub fn leader_epoch(&self) -> LeaderEpoch {
-        self.leader_epoch
+    /// The broker that this replica should be fetching from.
+    pub fn following(&self) -> Option<BrokerId> {
+        self.replica().following().filter(|_| !self.closing.get() && !self.home.is_offline())
     }
 
-    /// Fences a request that assumes another leadership (KIP-320).
-    pub fn check_epoch(&self, assumed: i32) -> Result<(), ErrorCode> {
-        match assumed {
-            -1 => Ok(()),
-            epoch if epoch < self.leader_epoch.0 => Err(ErrorCode::FENCED_LEADER_EPOCH),
-            epoch if epoch > self.leader_epoch.0 => Err(ErrorCode::UNKNOWN_LEADER_EPOCH),
-            _ => Ok(()),
-        }
-    }
-
-    pub fn set_config(self: &Rc<Self>, config: Arc<LogConfig>) {
+    fn set_config(self: &Rc<Self>, config: &Arc<LogConfig>) {
         let retention =
             |config: &LogConfig| (config.delete, config.retention_ms, config.retention_bytes);
         let Ok(mut log) = self.log() else { return };
-        let retention_changed = retention(log.config()) != retention(&config);
+        if log.config() == &**config {
+            return;
+        }
+        let retention_changed = retention(log.config()) != retention(config);
         if !config.compact {
             self.abort_cleaning();
         }
-        log.set_config(config);
+        log.set_config(config.clone());
         drop(log);
         self.arm_sync_timer();
         if retention_changed {
@@ -155,10 +177,16 @@ impl Partition {
     pub async fn close(&self) -> Option<Log> {
         self.closing.set(true);
         self.abort_cleaning();
-        self.watchers.wake_all();
+        self.wake_all();
         let _idle =
             (self.cleaning.lock().await, self.appending.lock().await, self.chores.lock().await);
         self.log.take()
+    }
+
+    /// Has everyone who waits for this partition look at it again.
+    fn wake_all(&self) {
+        self.answer_waiting();
+        [&self.consumers, &self.followers, &self.starts].into_iter().for_each(Watchers::wake_all);
     }
 
     fn gate(&self) -> &Gate {
@@ -204,11 +232,11 @@ impl Partition {
             tracing::error!("{} is offline until the next start: {error}", self.name);
         }
         self.home.volume.judge(error);
-        self.watchers.wake_all();
+        self.wake_all();
         ErrorCode::KAFKA_STORAGE_ERROR
     }
 
-    fn complain(&self, error: &StorageError) {
+    fn complain(&self, error: &dyn Display) {
         if self.complained.get().is_none_or(|last| last.elapsed() > COMPLAINT_INTERVAL) {
             self.complained.set(Some(Instant::now()));
             tracing::warn!("{}: {error}", self.name);

@@ -8,11 +8,33 @@ use spliceway_storage::{Log, Read, Region, StorageError, TimeLookup, Timestamped
 
 use super::{Partition, Watch};
 
+/// How much of the log a reader may see.
+#[derive(Clone, Copy)]
+pub enum Visible {
+    Committed,
+    Written,
+}
+
 impl Partition {
-    /// The batches from `offset` on, as far as they are in one file. `None` at the high watermark.
-    pub async fn read(&self, offset: Offset) -> Result<Option<Region>, ErrorCode> {
+    pub fn limit(&self, visible: Visible) -> Result<Offset, ErrorCode> {
+        match visible {
+            Visible::Committed => Ok(self.high_watermark()),
+            Visible::Written => Ok(self.log()?.end()),
+        }
+    }
+
+    /// The batches from `offset` on, as far as they are in one file. `None` at the limit.
+    pub async fn read(
+        &self,
+        offset: Offset,
+        visible: Visible,
+    ) -> Result<Option<Region>, ErrorCode> {
+        let epoch = self.leader_epoch();
         loop {
-            let lookup = match self.log()?.read(offset, self.high_watermark()) {
+            // In another epoch, the offset may be another record's.
+            self.check_epoch(epoch.0)?;
+            let limit = self.limit(visible)?;
+            let lookup = match self.log()?.read(offset, limit) {
                 Read::OutOfRange => return Err(ErrorCode::OFFSET_OUT_OF_RANGE),
                 Read::AtLimit => return Ok(None),
                 Read::Lookup(lookup) => lookup,
@@ -24,14 +46,17 @@ impl Partition {
                 found => found,
             };
             if let Some(region) = self.unless_retired(found).await? {
-                return Ok(Some(region));
+                return Ok(Some(region).filter(|region| region.len > 0));
             }
         }
     }
 
-    /// Has `watch` told of every append from now on.
-    pub fn watch(&self, watch: &Arc<Watch>) {
-        self.watchers.add(watch);
+    /// Has `watch` told of all that becomes `visible` from now on.
+    pub fn watch(&self, visible: Visible, watch: &Arc<Watch>) {
+        match visible {
+            Visible::Committed => self.consumers.add(watch),
+            Visible::Written => self.followers.add(watch),
+        }
     }
 
     /// Runs a lookup by time. A record that readers cannot see yet is no answer.
@@ -44,7 +69,7 @@ impl Partition {
             let lookup = plan(&*self.log()?);
             let found = self.home.volume.lookups.run(move || lookup.run(max_bytes)).await;
             if let Some(found) = self.unless_retired(found).await? {
-                return Ok(found.filter(|found| found.offset < self.high_watermark().offset));
+                return Ok(found.filter(|found| found.offset < self.high_watermark()));
             }
         }
     }

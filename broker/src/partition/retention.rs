@@ -24,14 +24,14 @@ impl Partition {
     }
 
     fn expiry(&self) -> Expiry {
-        self.log().map_or(Expiry::Nothing, |log| log.expiry(self.high_watermark().offset, now_ms()))
+        self.log().map_or(Expiry::Nothing, |log| log.expiry(self.high_watermark(), now_ms()))
     }
 
     async fn reap(&self) -> Result<(), ErrorCode> {
         // Closed segments go first, because a roll needs the space that they free.
         let turn = self.home.volume.background.turn().await;
         let chores = self.chores.lock().await;
-        let removal = self.log()?.remove_expired(self.high_watermark().offset, now_ms());
+        let removal = self.log()?.remove_expired(self.high_watermark(), now_ms());
         if let Some(removal) = removal {
             // The log has forgotten these segments, so the job is all that can still delete them.
             let removal = Arc::new(removal);
@@ -52,29 +52,33 @@ impl Partition {
         Ok(())
     }
 
-    /// Moves the start of the log, durably, to `offset` or else to the high watermark. Returns the
-    /// new start.
+    /// Moves the start of the log, durably, to `offset` or else to the high watermark. Returns
+    /// that offset.
     pub async fn delete_records(
         self: &Rc<Self>,
         offset: Option<Offset>,
     ) -> Result<Offset, ErrorCode> {
-        let chores = self.chores.lock().await;
-        let high_watermark = self.high_watermark().offset;
+        self.check_leader()?;
+        let high_watermark = self.high_watermark();
         let offset = offset.unwrap_or(high_watermark);
-        let (save, start) = {
-            let mut log = self.log()?;
-            if log.config().compact && !log.config().delete {
-                return Err(ErrorCode::POLICY_VIOLATION);
-            }
-            if !(Offset(0)..=high_watermark).contains(&offset) {
-                return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
-            }
-            (log.delete_before(offset), log.start())
-        };
+        if self.log().is_ok_and(|log| log.config().compact && !log.config().delete) {
+            return Err(ErrorCode::POLICY_VIOLATION);
+        }
+        if !(Offset(0)..=high_watermark).contains(&offset) {
+            return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
+        }
+        self.raise_start(offset).await?;
+        Ok(offset)
+    }
+
+    pub(super) async fn raise_start(self: &Rc<Self>, offset: Offset) -> Result<(), ErrorCode> {
+        let chores = self.chores.lock().await;
+        // The log may have been cut meanwhile.
+        let save = self.log()?.delete_before(offset.min(self.high_watermark()));
         let saved = self.home.volume.files.run(save).await;
         drop(chores);
-        self.watchers.wake_all();
+        self.wake_all();
         self.check_retention();
-        saved.map(|()| start).map_err(|error| self.write_failed(&error))
+        saved.map_err(|error| self.write_failed(&error))
     }
 }

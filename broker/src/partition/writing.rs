@@ -72,38 +72,42 @@ impl Partition {
                 if written.is_err() {
                     self.shard.refusals.note(self.home.route.key, sequence);
                 }
-                self.shard.acknowledge(ack, written.and(answer));
+                match written.and(answer) {
+                    Ok(stored) => self.acknowledge(ack, stored),
+                    refused => self.shard.acknowledge(ack, refused),
+                }
             }
             self.schedule_flush();
         }
     }
 
     /// Writes as much of the queue as one append takes, and shows it to readers.
-    async fn write_group(&self, group: &mut Group) -> Result<(), Refused> {
+    async fn write_group(self: &Rc<Self>, group: &mut Group) -> Result<(), Refused> {
         let _appending = self.appending.lock().await;
+        self.settle();
         let turn = self.gate().append_turn().await;
-        let mut append = loop {
+        let append = loop {
             match self.stage(group)? {
                 Some(append) => break append,
                 None => self.roll(Roll::run).await?,
             }
         };
-        let bytes = append.size();
         if !append.is_empty() {
-            self.write(&mut append).await?;
-            self.log()?.commit(append, now_ms());
+            self.write(append).await?;
         }
         drop(turn);
         if self.log()?.needs_data_sync() {
             self.sync_data().await?;
         }
-        self.high_watermark.set(self.log()?.end());
-        self.watchers.offer(bytes);
-        Ok(())
+        self.update(|replica, now, log| replica.on_append(now, log.end));
+        // If leadership has passed meanwhile, the next leader will not have these batches.
+        Ok(self.check_leader()?)
     }
 
     /// Moves batches from the queue into an append. `None` if the log must roll first.
     fn stage(&self, group: &mut Group) -> Result<Option<Append>, ErrorCode> {
+        self.check_leader()?;
+        let too_few = self.check_min_isr().err();
         let (log, mut queue, now_ms) = (self.log()?, self.queue.borrow_mut(), now_ms());
         let mut append = log.begin_append(queue.len());
         group.answers.reserve(queue.len());
@@ -119,10 +123,16 @@ impl Partition {
             let Queued { batch, stamp, ack } = queue.pop_front().expect("the queue has a front");
             group.bytes += batch.header.size();
             let sequence = Sequence::of(&batch.header);
+            if let Some(refused) = too_few.filter(|_| ack.commit_within_ms.is_some()) {
+                self.shard.refusals.note(self.home.route.key, sequence);
+                group.answers.push((ack, sequence, Err(refused)));
+                continue;
+            }
             let in_order = self.shard.refusals.check(self.home.route.key, sequence, &log);
             let answer = match in_order.and_then(|()| log.stage(&mut append, batch)) {
                 Ok(appended) => Ok(Stored {
                     base_offset: appended.base_offset,
+                    next_offset: appended.next_offset,
                     append_time_ms: (stamp || appended.duplicate).then_some(appended.timestamp),
                     log_start: log.start(),
                 }),
@@ -137,7 +147,19 @@ impl Partition {
         Ok(Some(append))
     }
 
-    async fn write(&self, append: &mut Append) -> Result<(), Refused> {
+    fn check_min_isr(&self) -> Result<(), Refused> {
+        let replica = self.replica();
+        let (in_sync, needed) = (replica.state().isr.len() as u32, replica.state().min_isr);
+        let cause = Some(Cause::TooFewInSync { in_sync, needed });
+        if in_sync < needed {
+            Err(Refused { cause, ..ErrorCode::NOT_ENOUGH_REPLICAS.into() })
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Writes an append and makes it part of the log, which followers can then read.
+    pub(super) async fn write(&self, mut append: Append) -> Result<(), Refused> {
         let (file, position) = (self.active_file().await?, append.position());
         let (target, chunks) = (file.clone(), append.take_chunks());
         // The ring's workers line up writes by a small hash of the inode, so a frozen volume would
@@ -148,6 +170,10 @@ impl Partition {
             self.shard.ring.write_all(target, position, chunks).await
         };
         let Err(cause) = written else {
+            let bytes = append.size();
+            self.log()?.commit(append, now_ms());
+            self.uncommitted_bytes.update(|all| all + bytes);
+            self.followers.offer(bytes);
             return Ok(());
         };
         let error = StorageError::io("append to", file.path(), cause);
@@ -174,9 +200,18 @@ impl Partition {
         &self,
         run: fn(&Roll) -> Result<NewSegment, StorageError>,
     ) -> Result<(), Refused> {
-        let Some(roll) = self.log()?.begin_roll() else {
-            return Ok(());
-        };
+        let roll = self.log()?.begin_roll();
+        match roll {
+            Some(roll) => self.run_roll(roll, run).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(super) async fn run_roll(
+        &self,
+        roll: Roll,
+        run: fn(&Roll) -> Result<NewSegment, StorageError>,
+    ) -> Result<(), Refused> {
         let segment = self
             .home
             .volume

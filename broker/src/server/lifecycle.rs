@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use spliceway_replication::Image;
+use spliceway_replication::{Image, PartitionId};
 use spliceway_storage::{PartitionName, StorageError};
 use tokio::sync::{oneshot, watch};
 
@@ -115,34 +115,42 @@ struct Opening {
 
 impl Opening {
     fn is_wanted(&self) -> bool {
-        self.images.borrow().topic_by_id(self.topic.topic.id).is_some()
+        let image = self.images.borrow();
+        image.partition(self.id()).is_some_and(|state| state.replicas.contains(&self.node.id))
+    }
+
+    fn id(&self) -> PartitionId {
+        PartitionId { topic: self.topic.topic.id, index: self.name.index }
     }
 
     /// Fails only for a shortage. Any other fault takes the partition offline.
     async fn attempt(&self) -> Result<(), StorageError> {
-        let (index, id) = (self.name.index as usize, self.topic.topic.id);
-        let home = self.topic.homes[index].clone();
+        let (id, home) =
+            (self.id(), self.topic.home(self.name.index).expect("it is local").clone());
         let Some(dir) = home.volume.dir() else { return Ok(()) };
         let (name, config) = (self.name.clone(), self.topic.log_config.clone());
-        let log =
-            match home.volume.files.run(move || dir.open_log(&name, id, config, now_ms())).await {
-                Ok(log) => log,
-                Err(error) if error.is_shortage() => return Err(error),
-                Err(error) => {
-                    tracing::error!(
-                        "{} is offline, and its files are left as they are: {error}",
-                        self.name
-                    );
-                    home.take_offline();
-                    home.volume.judge(&error);
-                    return Ok(());
-                }
-            };
-        let (name, epoch) = (self.name.clone(), self.topic.topic.partitions[index].leader_epoch);
-        let mailbox = self.node.mailbox(home.route.shard);
+        let log = match home
+            .volume
+            .files
+            .run(move || dir.open_log(&name, id.topic, config, now_ms()))
+            .await
+        {
+            Ok(log) => log,
+            Err(error) if error.is_shortage() => return Err(error),
+            Err(error) => {
+                tracing::error!(
+                    "{} is offline, and its files are left as they are: {error}",
+                    self.name
+                );
+                home.take_offline();
+                home.volume.judge(&error);
+                return Ok(());
+            }
+        };
+        let (name, mailbox) = (self.name.clone(), self.node.mailbox(home.route.shard));
         mailbox
             .call(async move |shard| {
-                shard.adopt(Partition::new(shard.clone(), name, home, epoch, log), id)
+                shard.adopt(Partition::new(shard.clone(), id, name, home, log))
             })
             .await;
         Ok(())

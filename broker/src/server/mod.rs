@@ -7,6 +7,7 @@ mod lifecycle;
 mod listener;
 mod placement;
 mod steward;
+mod stopping;
 mod volumes;
 
 use std::io::Write;
@@ -14,18 +15,19 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use spliceway_replication::{Quorum, Record};
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use spliceway_replication::{Arrivals, Peers, Quorum};
+use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
 
 use host::Host;
 use known_dirs::KnownDirs;
 use steward::Steward;
+use stopping::Signals;
 
+use crate::cluster::{self, Addresses, Cluster};
 use crate::controller::Controller;
 use crate::node::Node;
-use crate::partition;
-use crate::settings::Settings;
+use crate::settings::{Address, Settings};
 use crate::shard::{Deliveries, Mailbox, Shard};
 
 /// The quorum's directory, inside `metadata.log.dir`.
@@ -42,25 +44,33 @@ pub fn run(settings: Settings) -> Result<()> {
 
 async fn serve(settings: Settings, host: Host) -> Result<()> {
     let mut signals = Signals::new()?;
-    let listener = listener::bind(&settings)?;
-    let (applied, applied_versions) = watch::channel(0);
-    let (node, quorum, mut steward) = tokio::select! {
-        started = start(settings, &host, applied_versions) => started?,
+    let listener = listener::bind(&settings.listen, "--listen", &settings)?;
+    let address = listener.local_addr()?;
+    let (node, addresses) = tokio::select! {
+        started = start(settings, &host, address) => started?,
         // Recovery is safe to interrupt.
         () = signals.next() => return Ok(()),
     };
-    announce(&node, &host, listener.local_addr()?);
+    announce(&node, &host, address, &addresses);
 
-    let accepting = listener::accept(listener, &node, host.max_connections);
-    let outcome = tokio::select! {
-        never = accepting => never,
-        () = steward.follow(quorum.images(), applied) => Ok(()),
-        error = quorum.failed() => Err(error.into()),
-        () = signals.next() => Ok(()),
+    let quorum = &node.cluster.quorum;
+    let until_stopped = async {
+        tokio::select! {
+            error = quorum.failed() => return Err(error.into()),
+            error = cluster::keep_session(&node), if !quorum.is_alone() => return Err(error),
+            () = signals.next() => tracing::info!("stopping"),
+        }
+        if !quorum.is_alone() {
+            cluster::hand_over(&node).await;
+        }
+        Ok(())
     };
-    tracing::info!("stopping");
+    let outcome = tokio::select! {
+        never = listener::accept(listener, &node, host.max_connections) => never,
+        outcome = until_stopped => outcome,
+    };
     tokio::select! {
-        () = stop(&node) => {}
+        () = stopping::stop(&node) => {}
         () = signals.next() => bail!("stopped before all logs were synced; the next start recovers them"),
     }
     quorum.shutdown().await;
@@ -70,43 +80,71 @@ async fn serve(settings: Settings, host: Host) -> Result<()> {
 async fn start(
     settings: Settings,
     host: &Host,
-    applied: watch::Receiver<u64>,
-) -> Result<(Arc<Node>, Quorum, Steward)> {
+    clients: SocketAddr,
+) -> Result<(Arc<Node>, Addresses)> {
+    let bind = |address| listener::bind(address, "--cluster-listen", &settings);
+    let nodes = settings.cluster_listen.as_ref().map(bind).transpose()?;
+    let addresses = Addresses::new(
+        &settings,
+        clients,
+        nodes.as_ref().map(TcpListener::local_addr).transpose()?,
+    )?;
     let known_dirs = KnownDirs::read(settings.metadata_dir())?;
     let volumes = volumes::open(&settings, host, &known_dirs)?;
-    let quorum = Quorum::open(settings.metadata_dir().join(QUORUM_DIR), settings.node_id).await?;
-    let (id, image) = (quorum.node_id(), quorum.image());
+    let (quorum, arrivals) = open_quorum(&settings, nodes.zip(addresses.nodes.as_ref())).await?;
+    let id = quorum.node_id();
     for dir in volumes.iter().filter_map(|volume| volume.dir()) {
-        dir.claim(image.cluster_id(), id)?;
+        dir.claim(quorum.image().cluster_id(), id)?;
     }
     if let Err(error) = known_dirs.update(&volumes) {
         tracing::warn!("cannot write {}: {error}", known_dirs.file().display());
     }
-    if image.partition_count() > 0 {
-        quorum
-            .propose(vec![Record::BrokerStarted { id }])
-            .await
-            .context("cannot record the start")?;
-    }
 
     let (mailboxes, deliveries) = (0..host.shards).map(|_| Mailbox::new()).unzip();
-    let controller = Controller::new(quorum.clone(), applied);
+    let (applied, applied_versions) = watch::channel(0);
     let node = Arc::new(Node {
         id,
         max_open_files: host.max_open_files,
+        cluster: Cluster::start(quorum.clone(), &settings),
+        controller: Controller::new(quorum.clone(), applied_versions),
         settings,
-        controller,
         volumes,
         mailboxes,
     });
     start_shards(&node, host, deliveries).await?;
+    if let Some(Arrivals { heartbeats, followers }) = arrivals {
+        // This node may be elected while it still recovers its logs.
+        tokio::spawn(cluster::control(node.clone(), heartbeats));
+        tokio::spawn(listener::accept_followers(node.clone(), followers));
+        tokio::spawn(cluster::upkeep(node.clone()));
+    }
 
     let steward = Steward::start(node.clone(), quorum.images()).await?;
+    tokio::spawn(steward.follow(quorum.images(), applied));
     for volume in &node.volumes {
         tokio::spawn(volumes::keep_checkpoints(volume.clone()));
         tokio::spawn(volumes::keep_purging(volume.clone()));
     }
-    Ok((node, quorum, steward))
+    cluster::register(&node, &addresses).await?;
+    Ok((node, addresses))
+}
+
+async fn open_quorum(
+    settings: &Settings,
+    nodes: Option<(TcpListener, &Address)>,
+) -> Result<(Quorum, Option<Arrivals>)> {
+    let dir = settings.metadata_dir().join(QUORUM_DIR);
+    let Some(((listener, address), id)) = nodes.zip(settings.node_id) else {
+        return Ok((Quorum::open(dir, settings.node_id).await?, None));
+    };
+    let peers = Peers {
+        listener,
+        address: address.to_string(),
+        voters: settings.voters.iter().flatten().map(|(id, at)| (*id, at.to_string())).collect(),
+        election_timeout: settings.controller_quorum_election_timeout,
+    };
+    let (quorum, arrivals) = Quorum::join(dir, id, peers).await?;
+    Ok((quorum, Some(arrivals)))
 }
 
 async fn start_shards(node: &Arc<Node>, host: &Host, deliveries: Vec<Deliveries>) -> Result<()> {
@@ -125,63 +163,21 @@ async fn start_shards(node: &Arc<Node>, host: &Host, deliveries: Vec<Deliveries>
     Ok(())
 }
 
-fn announce(node: &Node, host: &Host, address: SocketAddr) {
+fn announce(node: &Node, host: &Host, address: SocketAddr, addresses: &Addresses) {
     let shards = node.mailboxes.len();
     let cores = host::describe(&host.cores[..shards.min(host.cores.len())]);
     let dirs: Vec<_> =
         node.volumes.iter().map(|volume| volume.path.display().to_string()).collect();
+    let cluster = addresses.nodes.as_ref().map(|address| {
+        let (id, cluster) = (node.id, node.cluster.quorum.image().cluster_id());
+        format!("  cluster       {cluster}, as node {id} at {address}\n")
+    });
     let banner = format!(
-        "Spliceway {} is ready\n  listening on  {address}\n  cores         {cores} ({shards} shard{})\n  data          {}\n",
+        "Spliceway {} is ready\n  listening on  {address}\n  cores         {cores} ({shards} shard{})\n  data          {}\n{}",
         env!("CARGO_PKG_VERSION"),
         if shards == 1 { "" } else { "s" },
         dirs.join(","),
+        cluster.unwrap_or_default(),
     );
     let _nobody_is_reading = std::io::stdout().write_all(banner.as_bytes());
-}
-
-/// Answers the requests in flight, then syncs every log, so that the next start scans nothing.
-async fn stop(node: &Node) {
-    let stopping =
-        node.mailboxes.iter().map(|mailbox| mailbox.call(async |shard| shard.stop_serving().await));
-    for stopped in stopping.collect::<Vec<_>>() {
-        stopped.await;
-    }
-    let mut flushing = Vec::new();
-    for (mailbox, volume) in node
-        .mailboxes
-        .iter()
-        .flat_map(|mailbox| node.volumes.iter().map(move |volume| (mailbox, volume.clone())))
-    {
-        flushing.push(
-            mailbox.call(async move |shard| partition::flush_for_shutdown(&shard, &volume).await),
-        );
-    }
-    let mut unsynced = 0;
-    for flushed in flushing {
-        unsynced += flushed.await;
-    }
-    if unsynced > 0 {
-        tracing::warn!("{unsynced} partitions could not be synced; the next start recovers them");
-    }
-    for volume in &node.volumes {
-        if let Err(error) = volume.save_checkpoints().await {
-            tracing::warn!("{error}");
-        }
-    }
-}
-
-struct Signals([Signal; 2]);
-
-impl Signals {
-    fn new() -> Result<Self> {
-        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
-    }
-
-    async fn next(&mut self) {
-        let [terminate, interrupt] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    }
 }

@@ -4,24 +4,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
+use spliceway_protocol::Uuid;
 use spliceway_replication::{Image, Topic, TopicChange};
 use spliceway_storage::PartitionName;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 
 use super::lifecycle::{Images, Lifecycle};
 use super::placement::Placement;
 use super::volumes;
-use crate::catalog::{Catalog, LocalTopic};
+use crate::catalog::{Catalog, Home, LocalTopic};
+use crate::cluster;
 use crate::node::Node;
-use crate::settings::TopicConfig;
+use crate::settings::{Layers, Throttles, TopicConfig};
 use crate::volume::Volume;
 
 /// A change counts as applied once its partitions are open, or once none has opened for this
 /// long: a disk that hangs must not hold up the changes after it. Until a partition is open,
 /// clients get an error that they retry.
 const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Changes whose logs may be opening at once. Further ones wait, and are then applied together.
+const MAX_UNFINISHED: usize = 1024;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -45,28 +50,44 @@ impl Steward {
             catalog: Catalog::default(),
             placement: Placement::new(node.mailboxes.len(), node.volumes.clone()),
             lifecycle: Lifecycle::new(node.clone(), images),
-            found: volumes::survey(&node.volumes, &image).await?,
+            found: volumes::survey(&node.volumes, &image, node.id).await?,
             unseen: node.volumes.iter().find(|volume| volume.has_failed()).cloned(),
             node,
         };
+        steward.set_throttles(&image);
         report_progress(steward.apply(image).await).await;
         (steward.found, steward.unseen) = Default::default();
         Ok(steward)
     }
 
-    pub async fn follow(&mut self, mut images: Images, applied: watch::Sender<u64>) {
+    /// A failover never waits for the disk work of the changes before it. Only `applied` does.
+    pub async fn follow(mut self, mut images: Images, applied: watch::Sender<u64>) {
+        let (unfinished, mut finishing) = mpsc::channel::<(u64, JoinSet<()>)>(MAX_UNFINISHED);
+        applied.send_replace(self.catalog.image.version());
+        tokio::spawn(async move {
+            while let Some((version, mut work)) = finishing.recv().await {
+                while let Ok(Some(_)) = tokio::time::timeout(PATIENCE, work.join_next()).await {}
+                work.detach_all();
+                applied.send_replace(version);
+            }
+        });
         loop {
-            applied.send_replace(self.catalog.image.version());
-            let version = self.catalog.image.version();
-            let Ok(image) =
-                images.wait_for(|image| image.version() > version).await.map(|image| image.clone())
-            else {
-                return;
-            };
-            let mut work = self.apply(image).await;
-            while let Ok(Some(_)) = tokio::time::timeout(PATIENCE, work.join_next()).await {}
-            work.detach_all();
+            let old = self.catalog.image.clone();
+            let newer = images.wait_for(|image| image.version() > old.version());
+            let Ok(image) = newer.await.map(|image| image.clone()) else { return };
+            let work = self.apply(image.clone()).await;
+            if !self.node.cluster.quorum.is_alone() {
+                cluster::log_changes(self.node.id, &old, &image);
+            }
+            let _stopping = unfinished.send((image.version(), work)).await;
         }
+    }
+
+    fn set_throttles(&self, image: &Image) {
+        let Node { cluster, settings, id, .. } = &*self.node;
+        let (leader, follower) = Layers::new(settings, image, *id).throttled_rates(settings);
+        cluster.leader_throttle.set_rate(cluster.now(), leader);
+        cluster.follower_throttle.set_rate(cluster.now(), follower);
     }
 
     /// Returns once every shard has the new catalog, with the work on disk still running.
@@ -83,18 +104,21 @@ impl Steward {
             }
         }
         let id = self.node.id;
-        if (image.cluster_configs(), image.broker_configs(id))
-            != (old.cluster_configs(), old.broker_configs(id))
+        let is_registered = |image| self.node.cluster.me(image).is_some();
+        if (image.cluster_configs(), image.broker_configs(id), is_registered(&image))
+            != (old.cluster_configs(), old.broker_configs(id), is_registered(&old))
         {
+            self.set_throttles(&image);
             changed = image.topics().collect();
         }
-        changed.into_iter().for_each(|topic| self.update(topic, &mut work));
+        changed.iter().for_each(|topic| self.update(topic, &mut work));
 
+        let changed: Arc<[Uuid]> = changed.iter().map(|topic| topic.id).collect();
         let catalog = Arc::new(self.catalog.clone());
         let published = self.node.mailboxes.iter().map(|mailbox| {
-            let catalog = catalog.clone();
+            let (catalog, changed) = (catalog.clone(), changed.clone());
             // As a plain message, it takes effect before any partition that is adopted after it.
-            mailbox.tell(|shard| shard.set_catalog(catalog));
+            mailbox.tell(move |shard| shard.set_catalog(catalog, &changed));
             mailbox.call(async |_| {})
         });
         for published in published.collect::<Vec<_>>() {
@@ -106,28 +130,28 @@ impl Steward {
     fn update(&mut self, topic: &Arc<Topic>, work: &mut JoinSet<()>) {
         let TopicConfig { log, rules } =
             TopicConfig::resolve(&self.node.settings, &self.catalog.image, self.node.id, topic);
-        let old = self.catalog.by_id(topic.id).ok().cloned();
-        let mut homes = old.as_ref().map_or_else(Vec::new, |old| old.homes.clone());
-        let existing = homes.len();
-        let volumes = (existing..topic.partitions.len()).map(|index| {
-            self.found.get(&partition_name(topic, index)).or(self.unseen.as_ref()).cloned()
-        });
-        homes.extend(self.placement.place(volumes));
-
-        let local =
-            Arc::new(LocalTopic { topic: topic.clone(), rules, log_config: Arc::new(log), homes });
-        if old.is_some_and(|old| old.log_config != local.log_config) {
-            for route in local.homes[..existing].iter().map(|home| home.route) {
-                let config = local.log_config.clone();
-                self.node.mailbox(route.shard).tell(move |shard| {
-                    shard
-                        .partition(route.key)
-                        .into_iter()
-                        .for_each(|partition| partition.set_config(config.clone()));
-                });
+        let mut homes =
+            self.catalog.by_id(topic.id).map(|old| old.homes.clone()).unwrap_or_default();
+        homes.resize(topic.partitions.len(), None);
+        let mut new = Vec::new();
+        for (index, (home, state)) in homes.iter_mut().zip(&topic.partitions).enumerate() {
+            if !state.replicas.contains(&self.node.id) {
+                self.give_up(topic, index, home.take(), work);
+            } else if home.is_none() {
+                new.push(index);
             }
         }
-        for index in existing..local.homes.len() {
+        let volumes = new.iter().map(|&index| {
+            self.found.get(&partition_name(topic, index)).or(self.unseen.as_ref()).cloned()
+        });
+        for (&index, home) in new.iter().zip(self.placement.place(volumes)) {
+            homes[index] = Some(home);
+        }
+
+        let (log_config, throttles) = (Arc::new(log), Throttles::new(&topic.configs, self.node.id));
+        let local =
+            Arc::new(LocalTopic { topic: topic.clone(), rules, log_config, throttles, homes });
+        for index in new {
             work.spawn(self.lifecycle.open(partition_name(topic, index), local.clone()));
         }
         self.catalog.insert(local);
@@ -136,8 +160,20 @@ impl Steward {
     fn remove(&mut self, topic: &Topic, work: &mut JoinSet<()>) {
         let Some(local) = self.catalog.remove(topic.id) else { return };
         for (index, home) in local.homes.iter().enumerate() {
-            self.placement.release(home);
-            work.spawn(self.lifecycle.remove(partition_name(topic, index), home.clone()));
+            self.give_up(topic, index, home.clone(), work);
+        }
+    }
+
+    fn give_up(
+        &mut self,
+        topic: &Topic,
+        index: usize,
+        home: Option<Arc<Home>>,
+        work: &mut JoinSet<()>,
+    ) {
+        if let Some(home) = home {
+            self.placement.release(&home);
+            work.spawn(self.lifecycle.remove(partition_name(topic, index), home));
         }
     }
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use foldhash::HashMap;
-use spliceway_replication::Image;
+use spliceway_protocol::BrokerId;
+use spliceway_replication::{Image, Topic};
 use spliceway_storage::{DataDir, Handles, PartitionName, StorageError};
 use tokio::task::JoinSet;
 
@@ -59,11 +60,12 @@ pub fn open(settings: &Settings, host: &Host, known: &KnownDirs) -> Result<Vec<A
     Ok(volumes)
 }
 
-/// Finds the volume of each partition that is on disk. The directories of deleted topics are
-/// removed, and those that no topic accounts for are set aside.
+/// Finds the volume of each partition that is on disk. The directories of deleted topics, and of
+/// replicas that have moved away, are removed, and those that no topic accounts for are set aside.
 pub async fn survey(
     volumes: &[Arc<Volume>],
     image: &Arc<Image>,
+    node: BrokerId,
 ) -> Result<HashMap<PartitionName, Arc<Volume>>> {
     let mut jobs = JoinSet::new();
     for (volume, dir) in volumes.iter().filter_map(|volume| Some((volume, volume.dir()?))) {
@@ -72,7 +74,7 @@ pub async fn survey(
                 (volume.clone(), dir.clone(), image.clone(), names.to_vec());
             jobs.spawn(async move {
                 let sort_out = move || {
-                    names.retain(|name| is_current(&dir, name, &image));
+                    names.retain(|name| is_current(&dir, name, &image, node));
                     names
                 };
                 (volume.files.run(sort_out).await, volume)
@@ -95,15 +97,17 @@ pub async fn survey(
     Ok(found)
 }
 
-fn is_current(dir: &Arc<DataDir>, name: &PartitionName, image: &Image) -> bool {
+fn is_current(dir: &Arc<DataDir>, name: &PartitionName, image: &Image, node: BrokerId) -> bool {
     let topic =
         image.topic(&name.topic).filter(|topic| (name.index as usize) < topic.partitions.len());
+    let is_here = |topic: &Topic| topic.partitions[name.index as usize].replicas.contains(&node);
     let cleared = match (dir.topic_id(name), topic) {
         (Ok(Some(id)), _) if image.was_removed(id) => dir.remove(name),
         (Ok(Some(id)), Some(topic)) if id != topic.id => dir.set_aside(name),
         // If its id cannot be read, opening it reports why.
-        (_, Some(_)) => return true,
-        (_, None) => dir.set_aside(name),
+        (_, Some(topic)) if is_here(topic) => return true,
+        (Ok(Some(_)), Some(_)) => dir.remove(name),
+        _ => dir.set_aside(name),
     };
     cleared.inspect_err(|error| tracing::error!("{error}")).is_err() && topic.is_some()
 }

@@ -15,7 +15,7 @@ impl Layers<'_> {
     /// Every setting of a topic, in the order of their names.
     pub fn describe_topic(self) -> Vec<DescribedConfig> {
         let adjustable = Scope::Topic.settings().map(|(name, setting)| {
-            let value = self.value(name).map(|value| value.to_string());
+            let value = Some(self.value(name).map(|value| value.to_string()).unwrap_or_default());
             describe(name, value, setting, self.offers(setting))
         });
         let fixed = UNSUPPORTED.iter().filter_map(|(name, fixed)| {
@@ -113,7 +113,9 @@ fn config_type(kind: Kind) -> ConfigType {
         Kind::Number { .. } => ConfigType::LONG,
         Kind::Ratio => ConfigType::DOUBLE,
         Kind::Bool => ConfigType::BOOLEAN,
-        Kind::AnyOf(_) | Kind::Paths | Kind::Cores => ConfigType::LIST,
+        Kind::AnyOf(_) | Kind::Paths | Kind::Cores | Kind::Voters | Kind::Replicas => {
+            ConfigType::LIST
+        }
         Kind::OneOf(_) | Kind::Text | Kind::Path | Kind::ListenAddress | Kind::PublicAddress => {
             ConfigType::STRING
         }

@@ -2,10 +2,11 @@
 
 use spliceway_protocol::BrokerId;
 use spliceway_protocol::messages::ConfigSource;
-use spliceway_replication::{ConfigTarget, Configs, Image};
+use spliceway_replication::{ConfigTarget, Configs, Image, MIN_ISR_KEY, Policy};
 
-use super::table::{TOPIC_DEFAULTS, UNSUPPORTED};
-use super::value::Value;
+use super::kind::Unit;
+use super::table::{FOLLOWER_RATE, LEADER_RATE, TOPIC_DEFAULTS, TOPIC_ONLY, UNSUPPORTED};
+use super::value::{FromValue, Value};
 use super::{Given, Kind, Setting, Settings, TopicConfig, closest};
 
 static NOTHING: Configs = Configs::new();
@@ -27,6 +28,8 @@ pub struct Layers<'a> {
     pub(super) broker: &'a Configs,
     pub(super) cluster: &'a Configs,
     pub(super) given: &'a Given,
+    /// Of the topic, on which the default of the minimum ISR depends.
+    replicas: usize,
 }
 
 /// A value that one layer offers.
@@ -44,11 +47,15 @@ impl<'a> Layers<'a> {
     }
 
     pub(super) fn at_start(given: &'a Given) -> Self {
-        Self { topic: &NOTHING, broker: &NOTHING, cluster: &NOTHING, given }
+        Self { topic: &NOTHING, broker: &NOTHING, cluster: &NOTHING, given, replicas: 1 }
     }
 
     pub fn with_topic(self, topic: &'a Configs) -> Self {
         Self { topic, ..self }
+    }
+
+    pub fn with_replicas(self, replicas: usize) -> Self {
+        Self { replicas, ..self }
     }
 
     /// The layers as `target` would see them if it had `configs`.
@@ -75,10 +82,43 @@ impl<'a> Layers<'a> {
         let given = setting.synonyms().filter_map(|row| {
             Some(Offer { key: row.key, value: self.given.get(row)?, source: ConfigSource::STATIC })
         });
-        let defaults = setting.synonyms().filter_map(|row| {
-            Some(Offer { key: row.key, value: row.default_value()?, source: ConfigSource::DEFAULT })
+        let defaults = setting.synonyms().filter_map(move |row| {
+            Some(Offer {
+                key: row.key,
+                value: self.default_of(row)?,
+                source: ConfigSource::DEFAULT,
+            })
         });
         stored.chain(given).chain(defaults)
+    }
+
+    fn default_of(self, setting: &Setting) -> Option<Value> {
+        match setting.key {
+            MIN_ISR_KEY => {
+                Some(Value::Number(Policy::default().min_isr_of(self.replicas).into(), Unit::Count))
+            }
+            _ => setting.default_value(),
+        }
+    }
+
+    /// The value that someone has given the broker's setting `key`.
+    fn chosen<T: FromValue>(self, key: &str) -> Option<T> {
+        let offer = self.offers(Scope::Broker.find(key)?).next()?;
+        (offer.source != ConfigSource::DEFAULT).then(|| T::from_value(Some(offer.value)))
+    }
+
+    /// What this broker would have hold for topics that have no settings of their own.
+    pub fn policy(self) -> Policy {
+        let unclean_elections = self.chosen("unclean.leader.election.enable").unwrap_or(false);
+        Policy { min_isr: self.chosen(MIN_ISR_KEY), unclean_elections }
+    }
+
+    /// The bytes a second of the leader's throttle, and of the follower's.
+    pub fn throttled_rates(self, settings: &Settings) -> (u64, u64) {
+        (
+            self.chosen(LEADER_RATE).unwrap_or(settings.leader_replication_throttled_rate),
+            self.chosen(FOLLOWER_RATE).unwrap_or(settings.follower_replication_throttled_rate),
+        )
     }
 
     /// The value that holds for the topic setting `name`.
@@ -110,8 +150,11 @@ impl Scope {
 
     /// The settings that can change at run time, by their names in this scope.
     pub(super) fn settings(self) -> impl Iterator<Item = (&'static str, &'static Setting)> {
-        TOPIC_DEFAULTS.chunk_by(|a, b| a.topic == b.topic).filter_map(move |synonyms| {
-            let main = &synonyms[0];
+        let shared =
+            TOPIC_DEFAULTS.chunk_by(|a, b| a.topic == b.topic).map(|synonyms| &synonyms[0]);
+        let of_topics = TOPIC_ONLY.iter().filter(move |_| self == Self::Topic);
+        let of_brokers = Setting::all().filter(move |it| self == Self::Broker && it.is_dynamic);
+        shared.chain(of_topics).chain(of_brokers).filter_map(move |main| {
             Some((if self == Self::Topic { main.topic? } else { main.key }, main))
         })
     }
@@ -144,8 +187,9 @@ impl Scope {
 
     fn explain_unknown(self, key: &str) -> String {
         let setting = Setting::find(key).or(Self::Topic.find(key));
-        let synonym =
-            self.settings().find(|(_, main)| setting.is_some_and(|s| s.topic == main.topic));
+        let synonym = self.settings().find(|(_, main)| {
+            main.topic.is_some() && setting.is_some_and(|s| s.topic == main.topic)
+        });
         let names = self.settings().map(|(name, _)| name);
         let key = quote(key);
         let suggestion = synonym.map(|(name, _)| name).or_else(|| closest(key, names));

@@ -1,8 +1,11 @@
 //! What each kind of setting accepts, and how to say so.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 
+use indexmap::IndexSet;
+use spliceway_protocol::BrokerId;
+
+use super::throttles::replica;
 use super::value::{Address, Value};
 
 /// The upper bounds of Kafka's two integer types.
@@ -33,6 +36,7 @@ pub enum Unit {
     Bytes,
     Micros,
     Millis,
+    Seconds,
     Minutes,
     Hours,
 }
@@ -51,6 +55,8 @@ pub enum Kind {
     Cores,
     ListenAddress,
     PublicAddress,
+    Voters,
+    Replicas,
 }
 
 pub(super) const fn count(min: i64, max: i64) -> Kind {
@@ -75,6 +81,7 @@ impl Unit {
         match self {
             Self::Count | Self::Bytes | Self::Micros => 1,
             Self::Millis => 1000,
+            Self::Seconds => 1_000_000,
             Self::Minutes => 60_000_000,
             Self::Hours => 3_600_000_000,
         }
@@ -84,7 +91,7 @@ impl Unit {
         match self {
             Self::Count => &[],
             Self::Bytes => SIZES,
-            Self::Micros | Self::Millis | Self::Minutes | Self::Hours => TIMES,
+            Self::Micros | Self::Millis | Self::Seconds | Self::Minutes | Self::Hours => TIMES,
         }
     }
 
@@ -140,6 +147,10 @@ impl Kind {
             Self::Cores => cores(text).map(Value::Cores),
             Self::ListenAddress => Address::parse(text).map(Value::Address),
             Self::PublicAddress => Address::parse(text).filter(is_reachable).map(Value::Address),
+            Self::Voters => {
+                list(text, |item| voter(item).is_some()).filter(|_| has_distinct_voters(text))
+            }
+            Self::Replicas => list(text, |item| text == "*" || replica(item).is_some()),
         }
     }
 
@@ -181,6 +192,7 @@ impl Kind {
                     Unit::Bytes => "bytes",
                     Unit::Micros => "microseconds",
                     Unit::Millis => "milliseconds",
+                    Unit::Seconds => "seconds",
                     Unit::Minutes => "minutes",
                     Unit::Hours => "hours",
                 };
@@ -201,6 +213,8 @@ impl Kind {
             Self::Cores => "a list such as 0-3,8".into(),
             Self::ListenAddress => "HOST:PORT".into(),
             Self::PublicAddress => "HOST:PORT, not a wildcard or port 0".into(),
+            Self::Voters => "ID@HOST:PORT for each, with commas, and no id or address twice".into(),
+            Self::Replicas => "a comma-separated list of PARTITION:BROKER, or *".into(),
         }
     }
 
@@ -213,7 +227,7 @@ impl Kind {
             Self::Ratio => "RATIO",
             Self::Bool => "BOOL",
             Self::OneOf(_) | Self::Text => "NAME",
-            Self::AnyOf(_) | Self::Cores => "LIST",
+            Self::AnyOf(_) | Self::Cores | Self::Voters | Self::Replicas => "LIST",
             Self::Path | Self::Paths => "DIR",
             Self::ListenAddress | Self::PublicAddress => "HOST:PORT",
         }
@@ -226,21 +240,26 @@ fn is_plain(text: &str) -> bool {
 }
 
 fn is_reachable(address: &Address) -> bool {
-    address.port != 0 && !address.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified())
+    address.port != 0 && !address.is_wildcard()
+}
+
+/// Reads `ID@HOST:PORT`.
+pub(super) fn voter(text: &str) -> Option<(BrokerId, Address)> {
+    let (id, address) = text.trim().split_once('@')?;
+    Some((BrokerId::from_wire(id.parse().ok()?)?, Address::parse(address).filter(is_reachable)?))
+}
+
+fn has_distinct_voters(text: &str) -> bool {
+    let voters = text.split(',').filter_map(voter).map(|(id, address)| (id, address.to_string()));
+    let (ids, addresses): (BTreeSet<_>, BTreeSet<_>) = voters.unzip();
+    ids.len().min(addresses.len()) == text.split(',').count()
 }
 
 /// Like Kafka, drops repeated items.
 fn list(text: &str, is_valid: impl Fn(&str) -> bool) -> Option<Value> {
-    let mut items = Vec::new();
-    for item in text.split(',').map(str::trim).filter(|_| !text.is_empty()) {
-        if !is_valid(item) {
-            return None;
-        }
-        if !items.iter().any(|earlier| earlier == item) {
-            items.push(item.to_owned());
-        }
-    }
-    Some(Value::List(items))
+    let items: IndexSet<_> = text.split(',').map(str::trim).filter(|_| !text.is_empty()).collect();
+    let all_valid = items.iter().all(|item| is_valid(item));
+    all_valid.then(|| Value::List(items.into_iter().map(String::from).collect()))
 }
 
 fn cores(text: &str) -> Option<Vec<usize>> {

@@ -10,6 +10,7 @@ mod sources;
 mod table;
 #[cfg(test)]
 mod tests;
+mod throttles;
 mod topic;
 mod value;
 
@@ -17,7 +18,9 @@ pub use dynamic::{Layers, Scope, quote};
 pub use kind::Kind;
 pub use sources::{CONFIG_VARIABLE, Sources};
 pub use table::{GROUPS, MAX_NEW_PARTITIONS, Settings};
+pub use throttles::{Throttled, Throttles};
 pub use topic::TopicConfig;
+pub use value::Address;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -49,6 +52,8 @@ pub struct Setting {
     /// What holds when there is neither a value nor a default.
     otherwise: &'static str,
     help: &'static str,
+    /// It may be set for a broker at run time, though it is no default of topics.
+    is_dynamic: bool,
 }
 
 impl Setting {
@@ -62,6 +67,7 @@ impl Setting {
             default: None,
             otherwise: "",
             help: "",
+            is_dynamic: false,
         }
     }
 
@@ -83,6 +89,10 @@ impl Setting {
 
     const fn otherwise(self, otherwise: &'static str) -> Self {
         Self { otherwise, ..self }
+    }
+
+    const fn dynamic(self) -> Self {
+        Self { is_dynamic: true, ..self }
     }
 
     const fn help(self, help: &'static str) -> Self {
@@ -145,6 +155,33 @@ impl Settings {
     /// The directory of the metadata quorum.
     pub fn metadata_dir(&self) -> &Path {
         self.metadata_log_dir.as_ref().unwrap_or(&self.log_dirs[0])
+    }
+
+    pub fn serves_from_followers(&self) -> bool {
+        self.broker_rack.is_some() && self.replica_selector_class == table::RACK_AWARE
+    }
+
+    /// Checks the settings of a cluster that depend on each other.
+    fn check_cluster(&self) -> Result<(), String> {
+        match (&self.cluster_listen, &self.voters, self.node_id) {
+            (None, None, _) => return Ok(()),
+            (Some(_), Some(_), Some(_)) => {}
+            _ => {
+                return Err(
+                    "a node of a cluster needs all of --node-id, --cluster-listen and --voters"
+                        .into(),
+                );
+            }
+        }
+        let longest_pause = self.broker_heartbeat_interval.max(self.replica_fetch_wait_max);
+        if self.broker_session_timeout.min(self.replica_lag_time_max) < 3 * longest_pause {
+            return Err(
+                "broker.session.timeout.ms and replica.lag.time.max.ms must be at least three \
+                times broker.heartbeat.interval.ms and replica.fetch.wait.max.ms"
+                    .into(),
+            );
+        }
+        Ok(())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::{env, fs};
 
-use super::table::UNSUPPORTED;
+use super::table::{TOPIC_ONLY, UNSUPPORTED};
 use super::{GROUPS, Setting};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/settings.md");
@@ -29,10 +29,13 @@ fn tables() -> Result<String, std::fmt::Error> {
             writeln!(page, "{}", row(setting))?;
         }
     }
+    writeln!(page, "\n## Only on topics\n\n| Key | Values | Meaning |\n|---|---|---|")?;
+    for setting in TOPIC_ONLY {
+        writeln!(page, "| `{}` | {} | {} |", setting.key, setting.kind.expected(), setting.help)?;
+    }
     writeln!(page, "\n## Kafka's other topic settings\n\n| Key | Accepted |\n|---|---|")?;
     for (name, fixed) in UNSUPPORTED {
         match fixed {
-            Some((_, "")) => writeln!(page, "| `{name}` | Only empty |")?,
             Some((_, value)) => writeln!(page, "| `{name}` | Only `{value}` |")?,
             None => writeln!(page, "| `{name}` | No |")?,
         }

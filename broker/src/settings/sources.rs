@@ -52,6 +52,9 @@ impl Sources {
         let settings = Settings::from_given(loader.given);
         loader.problems.extend(settings.topic_defaults.check().err());
         if loader.problems.is_empty() {
+            loader.problems.extend(settings.check_cluster().err());
+        }
+        if loader.problems.is_empty() {
             Ok(settings)
         } else {
             Err(InvalidSettings(loader.problems))

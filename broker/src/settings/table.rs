@@ -1,6 +1,7 @@
 //! Every setting. This one table gives the fields of [`Settings`], the flags, the variables, the
 //! keys of a properties file, the answers to DescribeConfigs and `docs/settings.md`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use spliceway_protocol::BrokerId;
 use tracing::level_filters::LevelFilter;
 
 use super::kind::{INT, Kind, LONG, Unit, bytes, count, millis};
+use super::throttles::{FOLLOWER_REPLICAS, LEADER_REPLICAS};
 use super::value::{Address, FromValue};
 use super::{Given, Group, Layers, Setting, TopicConfig};
 
@@ -18,6 +20,12 @@ const MAX_SHARDS: i64 = 1024;
 
 /// The most partitions that one request may create, as in Kafka.
 pub const MAX_NEW_PARTITIONS: usize = 10_000;
+
+pub(super) const LEADER_RATE: &str = "leader.replication.throttled.rate";
+pub(super) const FOLLOWER_RATE: &str = "follower.replication.throttled.rate";
+
+pub(super) const RACK_AWARE: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
+const SELECTORS: &[&str] = &[RACK_AWARE, "org.apache.kafka.common.replica.LeaderSelector"];
 
 macro_rules! settings {
     (
@@ -89,12 +97,57 @@ settings! {
         /// This node's id, which the first start stores.
         node_id: Option<BrokerId> =
             key("node.id", count(0, INT)).aliases(&["broker.id"]).otherwise("the stored id, or 1");
-        /// Rack that is reported to clients.
+        /// Rack or zone of this node. Replicas are spread over racks, and consumers read from theirs.
         broker_rack: Option<String> = key("broker.rack", Kind::Text).otherwise("none");
         /// Least severe messages that are written to standard error.
         log_level: LevelFilter =
             key("log.level", Kind::OneOf(&["error", "warn", "info", "debug", "trace"]))
                 .default("info");
+    }
+
+    "Cluster" {
+        /// Address on which other nodes connect. Whoever reaches it is trusted.
+        cluster_listen: Option<Address> =
+            key("cluster.listen", Kind::ListenAddress).otherwise("none: the node runs alone");
+        /// The nodes that vote on metadata, each with its cluster address. Others join without a
+        /// vote.
+        voters: Option<BTreeMap<BrokerId, Address>> =
+            key("voters", Kind::Voters).aliases(&["controller.quorum.voters"]).otherwise("none");
+        /// Time without a leader after which a voter stands for election.
+        controller_quorum_election_timeout: Duration =
+            key("controller.quorum.election.timeout.ms", millis(50, INT)).default("1s");
+        /// Time between a broker's heartbeats.
+        broker_heartbeat_interval: Duration =
+            key("broker.heartbeat.interval.ms", millis(10, INT)).default("200ms");
+        /// Silence after which a broker's partitions fail over. A dead process is noticed sooner.
+        broker_session_timeout: Duration =
+            key("broker.session.timeout.ms", millis(100, INT)).default("3s");
+        /// Time for which a follower that is alive may stay behind before it leaves the ISR.
+        replica_lag_time_max: Duration =
+            key("replica.lag.time.max.ms", millis(100, INT)).default("30s");
+        /// Longest wait of a follower's fetch for records.
+        replica_fetch_wait_max: Duration =
+            key("replica.fetch.wait.max.ms", millis(1, INT)).default("500ms");
+        /// Most bytes of one partition in a follower's fetch, unless its first batch is larger.
+        replica_fetch_max_bytes: usize = key("replica.fetch.max.bytes", bytes(1, INT)).default("4MiB");
+        /// The same for all partitions of the fetch.
+        replica_fetch_response_max_bytes: usize =
+            key("replica.fetch.response.max.bytes", bytes(1, GIB)).default("10MiB");
+        /// Whether a consumer with a client.rack is sent to a replica in that rack.
+        replica_selector_class: String =
+            key("replica.selector.class", Kind::OneOf(SELECTORS)).default(RACK_AWARE);
+        /// Whether leadership returns to preferred replicas by itself.
+        auto_leader_rebalance_enable: bool =
+            key("auto.leader.rebalance.enable", Kind::Bool).default("true");
+        /// Time between searches for such leaderships.
+        leader_imbalance_check_interval: Duration =
+            key("leader.imbalance.check.interval.seconds", Unit::Seconds.between(1, INT)).default("5");
+        /// Bytes a second that this broker sends to throttled replicas. Changes at run time.
+        leader_replication_throttled_rate: u64 =
+            key(LEADER_RATE, bytes(1, LONG)).default("max").dynamic();
+        /// Bytes a second that its throttled replicas fetch. Changes at run time.
+        follower_replication_throttled_rate: u64 =
+            key(FOLLOWER_RATE, bytes(1, LONG)).default("max").dynamic();
     }
 
     "Engine" {
@@ -280,12 +333,21 @@ settings! {
             .default("3");
         /// Replicas that must have a record before acks=all is answered, or all of a partition's
         /// replicas if it has fewer.
-        _ = topic("min.insync.replicas", "min.insync.replicas", count(1, INT)).default("1");
-        /// Whether a replica that is not in sync may become leader. No effect with one replica.
+        _ = topic("min.insync.replicas", "min.insync.replicas", count(1, INT))
+            .otherwise("2 with three or more replicas, else 1");
+        /// Whether a replica that may lack committed records is elected when no other runs.
         _ = topic("unclean.leader.election.enable", "unclean.leader.election.enable", Kind::Bool)
             .default("false");
     }
 }
+
+/// The settings of topics that have no default on the broker.
+pub(super) const TOPIC_ONLY: &[Setting] = &[
+    topic(LEADER_REPLICAS, LEADER_REPLICAS, Kind::Replicas)
+        .help("Replicas that are throttled when they send to one that is not in sync."),
+    topic(FOLLOWER_REPLICAS, FOLLOWER_REPLICAS, Kind::Replicas)
+        .help("Replicas whose fetches are throttled while they are not in sync."),
+];
 
 /// Kafka's topic settings for features that Spliceway lacks. Where one value states what Spliceway
 /// does anyway, that value is accepted, because tools that copy topics send it.
@@ -293,8 +355,6 @@ pub(super) const UNSUPPORTED: &[(&str, Option<(Kind, &str)>)] = &[
     ("compression.lz4.level", None),
     ("errors.deadletterqueue.group.enable", Some((Kind::Bool, "false"))),
     ("file.delete.delay.ms", None),
-    ("follower.replication.throttled.replicas", Some((Kind::AnyOf(&[]), ""))),
-    ("leader.replication.throttled.replicas", Some((Kind::AnyOf(&[]), ""))),
     ("local.retention.bytes", Some((bytes(-2, LONG), "-2"))),
     ("local.retention.ms", Some((millis(-2, LONG), "-2"))),
     ("max.decompressed.message.bytes", None),
@@ -309,6 +369,7 @@ pub(super) const UNSUPPORTED: &[(&str, Option<(Kind, &str)>)] = &[
 /// Keys of a Kafka `server.properties` whose job another setting does here.
 pub(super) const REPLACED: &[(&str, &str)] = &[
     ("advertised.listeners", "advertise"),
+    ("controller.quorum.bootstrap.servers", "voters"),
     ("listeners", "listen"),
     ("num.io.threads", "shards"),
     ("num.network.threads", "shards"),

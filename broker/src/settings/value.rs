@@ -1,14 +1,15 @@
 //! The value of a setting, and the types that it turns into.
 
+use std::collections::BTreeMap;
 use std::fmt;
-use std::net::Ipv6Addr;
+use std::net::{IpAddr, Ipv6Addr};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use spliceway_protocol::BrokerId;
 use tracing::level_filters::LevelFilter;
 
-use super::kind::Unit;
+use super::kind::{Unit, voter};
 
 /// The longest name that DNS allows.
 const MAX_HOST_BYTES: usize = 253;
@@ -21,7 +22,7 @@ pub struct Address {
 }
 
 impl Address {
-    pub(super) fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let (host, port) = text.rsplit_once(':')?;
         let in_name = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '_');
         let host = match host.strip_prefix('[') {
@@ -30,6 +31,10 @@ impl Address {
             None => return None,
         };
         Some(Self { host: host.into(), port: port.parse().ok()? })
+    }
+
+    pub fn is_wildcard(&self) -> bool {
+        self.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified())
     }
 }
 
@@ -121,4 +126,5 @@ from_value! {
     Vec<PathBuf>: Value::List(paths) => paths.into_iter().map(PathBuf::from).collect();
     Vec<usize>: Value::Cores(cores) => cores;
     Address: Value::Address(address) => address;
+    BTreeMap<BrokerId, Address>: Value::List(items) => items.iter().filter_map(|it| voter(it)).collect();
 }

@@ -22,11 +22,12 @@ pub use mail::{Deliveries, Mailbox, Message};
 pub use produces::{Ack, AppendResult, Cause, ProduceId, Produces, Refused, Stored};
 
 use refusals::Refusals;
-pub use refusals::Sequence;
+pub use refusals::{Sequence, Unrouted};
 
 use crate::catalog::{Catalog, PartitionKey};
 use crate::connection::{Connections, RequestMemory};
 use crate::engine::{self, Pipes, Ring};
+use crate::follower::Followers;
 use crate::node::Node;
 use crate::partition::Partition;
 
@@ -42,9 +43,14 @@ pub struct Shard {
     pub ring: Rc<Ring>,
     pub pipes: Pipes,
     pub memory: Rc<RequestMemory>,
+    /// Followers have their own of both, or waiting clients would starve those they wait for.
+    pub follower_pipes: Pipes,
+    pub follower_memory: Rc<RequestMemory>,
+    pub followers: Followers,
     pub connections: Connections,
     pub produces: Produces,
     pub refusals: Refusals,
+    pub unrouted: Refusals<Unrouted>,
     /// The regions, each with an open file, that connections are sending.
     pub regions_in_flight: Cell<usize>,
     pub validator: RefCell<Validator>,
@@ -81,17 +87,23 @@ impl Shard {
     fn new(node: Arc<Node>, id: ShardId, core: usize) -> io::Result<Rc<Self>> {
         let (settings, shards) = (&node.settings, node.mailboxes.len());
         let workers = node.volumes.len() * (gate::MAX_APPENDS + gate::MAX_SYNCS)
-            + settings.io_pipes_per_shard
+            + 2 * settings.io_pipes_per_shard
             + SPARE_WORKERS;
         let ring = Ring::new(settings.io_ring_depth, core, workers as u32, settings.io_spin)?;
+        let pipes =
+            || Pipes::new(ring.clone(), settings.io_pipes_per_shard, settings.io_pipe_bytes);
         Ok(Rc::new(Self {
             id,
-            pipes: Pipes::new(ring.clone(), settings.io_pipes_per_shard, settings.io_pipe_bytes),
+            pipes: pipes(),
+            follower_pipes: pipes(),
             ring,
             memory: RequestMemory::new(settings, shards),
+            follower_memory: RequestMemory::new(settings, shards),
+            followers: Followers::default(),
             connections: Connections::default(),
             produces: Produces::default(),
             refusals: Refusals::default(),
+            unrouted: Refusals::default(),
             regions_in_flight: Cell::new(0),
             validator: RefCell::new(Validator::new(settings.max_decompressed_batch_bytes)),
             gates: node.volumes.iter().cloned().map(Gate::new).collect(),
@@ -108,8 +120,13 @@ impl Shard {
         self.catalog.borrow()
     }
 
-    pub fn set_catalog(&self, catalog: Arc<Catalog>) {
-        self.catalog.replace(catalog);
+    /// Takes a new catalog, in which the topics `changed` differ from the last.
+    pub fn set_catalog(&self, catalog: Arc<Catalog>, changed: &[Uuid]) {
+        self.catalog.replace(catalog.clone());
+        let topics = changed.iter().filter_map(|id| catalog.by_id(*id).ok());
+        let homes = topics.flat_map(|topic| topic.homes.iter().flatten());
+        let here = homes.filter(|home| home.route.shard == self.id);
+        here.filter_map(|home| self.partition(home.route.key).ok()).for_each(|it| it.refresh());
     }
 
     #[inline]
@@ -121,12 +138,9 @@ impl Shard {
         self.partitions.borrow().values().cloned().collect()
     }
 
-    pub fn adopt(&self, partition: Rc<Partition>, topic: Uuid) {
-        // The settings may have changed while the log was being opened.
-        if let Ok(topic) = self.catalog().by_id(topic) {
-            partition.set_config(topic.log_config.clone());
-        }
-        self.partitions.borrow_mut().insert(partition.home.route.key, partition);
+    pub fn adopt(&self, partition: Rc<Partition>) {
+        self.partitions.borrow_mut().insert(partition.home.route.key, partition.clone());
+        partition.refresh();
     }
 
     pub fn disown(&self, key: PartitionKey) -> Option<Rc<Partition>> {

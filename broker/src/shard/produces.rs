@@ -18,6 +18,8 @@ pub struct Ack {
     pub produce: ProduceId,
     pub topic: u32,
     pub partition: u32,
+    /// With `acks=all`, how long the answer may wait for the ISR.
+    pub commit_within_ms: Option<u32>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -28,6 +30,7 @@ pub type AppendResult = Result<Stored, Refused>;
 #[derive(Debug, Clone, Copy)]
 pub struct Stored {
     pub base_offset: Offset,
+    pub next_offset: Offset,
     /// For topics whose records take the broker's time.
     pub append_time_ms: Option<i64>,
     pub log_start: Offset,
@@ -48,6 +51,8 @@ pub enum Cause {
     DiskFull,
     #[error("the disk of this partition is not completing writes")]
     DiskStalled,
+    #[error("{in_sync} replica(s) are in sync, and min.insync.replicas asks for {needed}")]
+    TooFewInSync { in_sync: u32, needed: u32 },
 }
 
 impl From<ErrorCode> for Refused {

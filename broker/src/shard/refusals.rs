@@ -5,6 +5,7 @@
 //! first, and every retry of the real one would then be out of order.
 
 use std::cell::RefCell;
+use std::hash::Hash;
 
 use foldhash::HashMap;
 use spliceway_protocol::ProducerId;
@@ -40,11 +41,27 @@ impl Sequence {
 }
 
 /// The earliest refused batch of each producer and partition that has not been sent again.
-#[derive(Default)]
-pub struct Refusals(RefCell<HashMap<(PartitionKey, ProducerId), Sequence>>);
+pub struct Refusals<K = PartitionKey>(RefCell<HashMap<(K, ProducerId), Sequence>>);
 
-impl Refusals {
-    pub fn note(&self, partition: PartitionKey, batch: Option<Sequence>) {
+/// Stands for a partition that has no key, because this broker has yet to hear of it: a hash of
+/// what the request calls it. Clients learn of a new topic from any broker.
+pub type Unrouted = u64;
+
+impl<K> Default for Refusals<K> {
+    fn default() -> Self {
+        Self(RefCell::default())
+    }
+}
+
+impl<K: Copy + Eq + Hash> Refusals<K> {
+    #[inline]
+    pub fn take(&self, partition: impl FnOnce() -> K, batch: Option<Sequence>) -> Option<Sequence> {
+        let mut refusals = self.0.borrow_mut();
+        let batch = batch.filter(|_| !refusals.is_empty())?;
+        refusals.remove(&(partition(), batch.producer))
+    }
+
+    pub fn note(&self, partition: K, batch: Option<Sequence>) {
         let Some(batch) = batch else { return };
         let mut refusals = self.0.borrow_mut();
         if refusals.len() >= MAX_REFUSALS {
@@ -55,7 +72,9 @@ impl Refusals {
             *earliest = batch;
         }
     }
+}
 
+impl Refusals {
     /// Refuses a batch that would overtake a refused one, unless the log can tell for itself.
     #[inline]
     pub fn check(

@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use tempfile::TempDir;
 
 use super::process::Process;
-use super::{Connection, eventually_ok};
+use super::{Connection, eventually, eventually_ok};
 
 /// How to start a [`Broker`].
 #[derive(Clone)]
@@ -80,11 +80,16 @@ impl BrokerBuilder {
         expect_started(self.try_start())
     }
 
-    pub fn try_start(mut self) -> Result<Broker, Refusal> {
+    pub fn try_start(self) -> Result<Broker, Refusal> {
+        let mut broker = self.spawn();
+        broker.try_ready().map(|()| broker)
+    }
+
+    /// Starts the broker without waiting until it is ready.
+    pub fn spawn(mut self) -> Broker {
         let scratch = TempDir::with_prefix("spliceway-").unwrap();
         self.data_dir.get_or_insert_with(|| scratch.path().join("data"));
-        let process = self.launch()?;
-        Ok(Broker { process, config: self, _scratch: scratch })
+        Broker { process: self.launch(), config: self, _scratch: scratch }
     }
 
     fn command(&self) -> Command {
@@ -102,16 +107,8 @@ impl BrokerBuilder {
         command
     }
 
-    /// Waits until the broker is ready, and keeps its port for the next launch.
-    fn launch(&mut self) -> Result<Process, Refusal> {
-        let mut process = Process::spawn(&self.wrapper, &self.command(), Stdio::null());
-        let outcome = eventually_ok("the broker is ready", || {
-            let ready = announced_port(&process.stdout()).map(Ok);
-            ready.or(process.exit_status().map(Err)).ok_or_else(|| process.stderr_tail())
-        });
-        self.listen
-            .set_port(outcome.map_err(|status| Refusal { status, stderr: process.stderr() })?);
-        Ok(process)
+    fn launch(&self) -> Process {
+        Process::spawn(&self.wrapper, &self.command(), Stdio::null())
     }
 }
 
@@ -221,9 +218,51 @@ impl Broker {
 
     #[track_caller]
     pub fn try_restart(&mut self) -> Result<(), Refusal> {
+        self.respawn();
+        self.try_ready()
+    }
+
+    /// Starts a stopped broker again, without waiting until it is ready.
+    #[track_caller]
+    pub fn respawn(&mut self) {
         assert!(!self.is_running(), "kill or terminate the broker before restarting it");
-        self.process = self.config.launch()?;
+        self.process = self.config.launch();
+    }
+
+    #[track_caller]
+    pub fn await_ready(&mut self) {
+        expect_started(self.try_ready());
+    }
+
+    /// Keeps its port for the next start.
+    fn try_ready(&mut self) -> Result<(), Refusal> {
+        let process = &mut self.process;
+        let outcome = eventually_ok("the broker is ready", || {
+            let ready = announced_port(&process.stdout()).map(Ok);
+            ready.or(process.exit_status().map(Err)).ok_or_else(|| process.stderr_tail())
+        });
+        let port = outcome.map_err(|status| Refusal { status, stderr: process.stderr() })?;
+        self.config.listen.set_port(port);
         Ok(())
+    }
+
+    /// Freezes the process, so that it is as silent as one behind a broken network.
+    #[track_caller]
+    pub fn pause(&mut self) {
+        self.process.signal(Signal::STOP);
+        eventually("the broker is paused", || !self.is_serving());
+    }
+
+    #[track_caller]
+    pub fn resume(&mut self) {
+        self.process.signal(Signal::CONT);
+        eventually("the broker goes on", || self.is_serving());
+    }
+
+    /// Ready, and neither paused nor ended.
+    pub fn is_serving(&self) -> bool {
+        self.process.state().is_some_and(|state| !matches!(state, 'T' | 'Z' | 'X'))
+            && !self.banner().is_empty()
     }
 }
 
@@ -232,7 +271,10 @@ impl Drop for Broker {
         if std::thread::panicking() {
             let state = self.process.exit_status().map_or("running".into(), |end| end.to_string());
             let (shards, log) = (self.config.shards, self.process.stderr_tail());
-            eprintln!("--- the log of the broker with {shards} shards ({state}) ---\n{log}");
+            let address = self.address();
+            eprintln!(
+                "--- the log of the broker at {address} with {shards} shards ({state}) ---\n{log}"
+            );
         }
     }
 }

@@ -130,6 +130,13 @@ impl Connection {
         succeeded(deleted.error_code).map(|()| deleted.low_watermark)
     }
 
+    /// What Metadata says of a partition, if this broker knows it.
+    #[track_caller]
+    pub fn partition(&mut self, topic: &Topic, index: i32) -> Option<MetadataPartition> {
+        let partitions = self.ask(&requests::metadata(&[&topic.name])).topics.remove(0).partitions;
+        partitions.into_iter().find(|partition| partition.index == index)
+    }
+
     /// The partitions for which Metadata gives an offline replica and no leader.
     #[track_caller]
     pub fn offline_partitions(&mut self, topic: &Topic) -> Vec<i32> {

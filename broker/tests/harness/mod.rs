@@ -4,6 +4,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod broker;
+mod cluster;
 mod connection;
 mod kafka;
 mod load;
@@ -17,11 +18,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 pub use broker::{Broker, BrokerBuilder, Refusal};
+pub use cluster::{Cluster, Port};
 pub use connection::Connection;
 pub use kafka::{Kafka, kafka_script};
 pub use load::{Kept, Load, RaiseOnDrop, Stop};
 pub use observe::{entries, status_field};
-pub use process::{as_root, run, run_with_input, try_run};
+pub use process::{Process, as_root, run, run_with_input, try_run};
 pub use requests::Topic;
 
 /// How long anything may take before a test gives up. Generous, because machines get busy.

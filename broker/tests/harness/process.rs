@@ -16,7 +16,7 @@ use super::eventually_ok;
 const SHOWN_LOG_LINES: usize = 60;
 
 /// A running program whose output goes to files, so that it never blocks on a pipe.
-pub(super) struct Process {
+pub struct Process {
     child: Child,
     stdout: File,
     stderr: File,
@@ -69,6 +69,12 @@ impl Process {
     /// `None` while it runs.
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().unwrap()
+    }
+
+    /// The state that the kernel shows, such as `T` for stopped and `Z` for ended.
+    pub fn state(&self) -> Option<char> {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.pid())).ok()?;
+        stat.rsplit_once(") ")?.1.chars().next()
     }
 
     pub fn signal(&mut self, signal: Signal) {

@@ -3,12 +3,14 @@
 //! Every node replays the same records and must reach the same image, so these rules and their
 //! limits are part of the stored format: changing one takes a new kind of record.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use spliceway_protocol::{BrokerId, LeaderEpoch, ProducerId, Uuid};
+use spliceway_protocol::{BrokerId, ProducerId, Uuid};
 
-use super::{ConfigTarget, Configs, Image, Outcome, PartitionState, Record, Rejection, Topic};
+use super::change::Change;
+use super::{
+    ConfigTarget, Configs, Image, Outcome, PartitionId, PartitionState, Record, Rejection, Topic,
+};
 
 /// The most partitions in a cluster. Records that would exceed it are rejected.
 pub const MAX_PARTITIONS: usize = 200_000;
@@ -32,7 +34,38 @@ impl Image {
                 self.set_configs(*target, assumed, configs.clone())?;
             }
             Record::AllocateProducerIds { count } => return Ok(self.allocate_producer_ids(*count)),
-            Record::BrokerStarted { id } => self.renew_leaderships(*id),
+            Record::SetPolicy { policy } => {
+                self.policy = *policy;
+                self.change_partitions(|_, _| true, |_| {});
+            }
+            Record::RegisterBroker { registration, replaces, stopped_cleanly } => {
+                self.register(registration, *replaces, *stopped_cleanly)?;
+            }
+            Record::SetBrokerState { broker, state } => self.set_broker_state(*broker, *state)?,
+            Record::UnregisterBroker { id } => self.unregister(*id)?,
+            Record::AlterIsr { partition, partition_epoch, joining, leaving, synced } => {
+                self.change(*partition, |it| {
+                    it.alter_isr(*partition_epoch, joining, leaving, *synced)
+                })?;
+            }
+            Record::Resign { partition, leader_epoch, successor } => {
+                self.change(*partition, |it| it.resign(*leader_epoch, *successor))?;
+            }
+            Record::ReportLog { partition, leader_epoch, broker, log } => {
+                self.change(*partition, |it| it.report(*leader_epoch, *broker, log))?;
+            }
+            Record::ReplicaOffline { partition, broker } => {
+                self.change(*partition, |it| it.take_offline(*broker))?;
+            }
+            Record::RaiseEpoch { partition, above } => {
+                self.change(*partition, |it| it.raise_epoch(*above))?;
+            }
+            Record::ElectLeader { partition, election } => {
+                self.change(*partition, |it| it.elect(*election))?;
+            }
+            Record::Reassign { partition, target } => {
+                self.change(*partition, |it| it.reassign(target.as_deref()))?;
+            }
         }
         Ok(Outcome::Applied)
     }
@@ -60,7 +93,7 @@ impl Image {
         if self.topic_by_id(id).is_some() || self.was_removed(id) {
             return Err(Rejection::Stale);
         }
-        let partitions = self.new_partitions(assignments)?;
+        let partitions = self.new_partitions(assignments, configs)?;
         self.put_topic(Topic { id, name: name.to_owned(), partitions, configs: configs.clone() });
         Ok(())
     }
@@ -75,7 +108,7 @@ impl Image {
         if topic.partitions.len() != assumed_count as usize {
             return Err(Rejection::Stale);
         }
-        topic.partitions.extend(self.new_partitions(assignments)?);
+        topic.partitions.extend(self.new_partitions(assignments, &topic.configs)?);
         self.put_topic(topic);
         Ok(())
     }
@@ -83,6 +116,7 @@ impl Image {
     fn new_partitions(
         &self,
         assignments: &[Vec<BrokerId>],
+        configs: &Configs,
     ) -> Result<Vec<PartitionState>, Rejection> {
         if assignments.is_empty() {
             return Err(Rejection::InvalidAssignment);
@@ -90,7 +124,8 @@ impl Image {
         if self.partition_count() + assignments.len() > MAX_PARTITIONS {
             return Err(Rejection::TooManyPartitions);
         }
-        assignments.iter().map(|replicas| new_partition(replicas)).collect()
+        let blank = || Change::new(PartitionState::default(), &self.brokers, self.policy(configs));
+        assignments.iter().map(|replicas| blank().create(replicas)).collect()
     }
 
     fn set_configs(
@@ -106,7 +141,10 @@ impl Image {
             ConfigTarget::Cluster => self.cluster_configs = Arc::new(configs),
             ConfigTarget::Broker(id) if configs.is_empty() => _ = self.broker_configs.remove(&id),
             ConfigTarget::Broker(id) => _ = self.broker_configs.insert(id, Arc::new(configs)),
-            ConfigTarget::Topic(id) => self.put_topic(Topic { configs, ..self.copy_of_topic(id)? }),
+            ConfigTarget::Topic(id) => {
+                self.put_topic(Topic { configs, ..self.copy_of_topic(id)? });
+                self.change_partitions(|partition, _| partition.topic == id, |_| {});
+            }
         }
         Ok(())
     }
@@ -117,33 +155,41 @@ impl Image {
         Outcome::ProducerIds(first..self.next_producer_id)
     }
 
-    fn renew_leaderships(&mut self, broker: BrokerId) {
-        let leads = |partition: &PartitionState| partition.leader == Some(broker);
-        let before = self.clone();
-        for topic in before.topics().filter(|topic| topic.partitions.iter().any(leads)) {
-            let mut topic = Topic::clone(topic);
-            for partition in topic.partitions.iter_mut().filter(|partition| leads(partition)) {
-                partition.leader_epoch = LeaderEpoch(partition.leader_epoch.0.saturating_add(1));
-                partition.partition_epoch = partition.partition_epoch.saturating_add(1);
-            }
-            self.put_topic(topic);
+    fn change(
+        &mut self,
+        id: PartitionId,
+        edit: impl FnOnce(&mut Change<'_>) -> Result<(), Rejection>,
+    ) -> Result<(), Rejection> {
+        let topic = self.topic_by_id(id.topic).ok_or(Rejection::UnknownTopic)?;
+        let old = self.partition(id).ok_or(Rejection::UnknownPartition)?;
+        let mut change = Change::new(old.clone(), &self.brokers, self.policy(&topic.configs));
+        edit(&mut change)?;
+        if let Some(state) = change.finish(old) {
+            self.put_partition(id, state);
         }
+        Ok(())
+    }
+
+    fn change_partitions(
+        &mut self,
+        is_affected: impl Fn(PartitionId, &PartitionState) -> bool,
+        edit: impl Fn(&mut Change<'_>),
+    ) {
+        let affected = self.partitions().filter(|(id, state)| is_affected(*id, state));
+        for id in affected.map(|(id, _)| id).collect::<Vec<_>>() {
+            let changed = self.change(id, |change| {
+                edit(change);
+                Ok(())
+            });
+            changed.expect("the partition exists");
+        }
+    }
+
+    pub(super) fn change_partitions_of(&mut self, id: BrokerId, edit: impl Fn(&mut Change<'_>)) {
+        self.change_partitions(|_, state| state.replicas.contains(&id), edit);
     }
 
     fn copy_of_topic(&self, id: Uuid) -> Result<Topic, Rejection> {
         self.topic_by_id(id).map(|topic| Topic::clone(topic)).ok_or(Rejection::UnknownTopic)
     }
-}
-
-fn new_partition(replicas: &[BrokerId]) -> Result<PartitionState, Rejection> {
-    if replicas.is_empty() || BTreeSet::from_iter(replicas).len() < replicas.len() {
-        return Err(Rejection::InvalidAssignment);
-    }
-    Ok(PartitionState {
-        leader: replicas.first().copied(),
-        leader_epoch: LeaderEpoch(0),
-        partition_epoch: 0,
-        replicas: replicas.to_vec(),
-        isr: replicas.to_vec(),
-    })
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet, Vector};
-use spliceway_protocol::{BrokerId, LeaderEpoch, ProducerId, Uuid};
+use spliceway_protocol::{BrokerId, ProducerId, Uuid};
 
-use super::ConfigTarget;
+use super::{Broker, BrokerEpoch, ConfigTarget, Incarnation, PartitionId, PartitionState, Policy};
 
 /// How many removals an image remembers. It forgets the oldest first.
 pub(super) const MAX_REMOVED_TOPICS: usize = 100_000;
@@ -21,16 +21,6 @@ pub struct Topic {
     pub name: String,
     pub partitions: Vec<PartitionState>,
     pub configs: Configs,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct PartitionState {
-    pub leader: Option<BrokerId>,
-    pub leader_epoch: LeaderEpoch,
-    /// Counts every change to this state.
-    pub partition_epoch: i32,
-    pub replicas: Vec<BrokerId>,
-    pub isr: Vec<BrokerId>,
 }
 
 /// How one topic differs between two images.
@@ -50,8 +40,11 @@ pub struct Image {
     pub(crate) next_producer_id: ProducerId,
     pub(crate) cluster_configs: Arc<Configs>,
     pub(crate) broker_configs: BTreeMap<BrokerId, Arc<Configs>>,
+    pub(crate) policy: Policy,
+    pub(crate) brokers: BTreeMap<BrokerId, Broker>,
+    pub(crate) last_broker_epoch: BrokerEpoch,
     by_id: OrdMap<Uuid, Arc<Topic>>,
-    by_name: OrdMap<Arc<str>, Arc<Topic>>,
+    by_name: OrdMap<Arc<str>, Uuid>,
     by_collision_key: OrdMap<Arc<str>, Uuid>,
     partition_count: usize,
     removed: OrdSet<Uuid>,
@@ -70,15 +63,48 @@ impl Image {
 
     /// All topics, in the order of their names.
     pub fn topics(&self) -> impl ExactSizeIterator<Item = &Arc<Topic>> {
-        self.by_name.values()
+        self.by_name.values().map(|id| &self.by_id[id])
     }
 
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
-        self.by_name.get(name)
+        self.topic_by_id(*self.by_name.get(name)?)
     }
 
     pub fn topic_by_id(&self, id: Uuid) -> Option<&Arc<Topic>> {
         self.by_id.get(&id)
+    }
+
+    pub fn partition(&self, id: PartitionId) -> Option<&PartitionState> {
+        self.topic_by_id(id.topic)?.partitions.get(usize::try_from(id.index).ok()?)
+    }
+
+    pub fn partitions(&self) -> impl Iterator<Item = (PartitionId, &PartitionState)> {
+        self.by_id.values().flat_map(|topic| {
+            (0..).map(|index| PartitionId { topic: topic.id, index }).zip(&topic.partitions)
+        })
+    }
+
+    /// The registered brokers, running or not, in the order of their ids.
+    pub fn brokers(&self) -> impl Iterator<Item = &Broker> {
+        self.brokers.values()
+    }
+
+    pub fn broker(&self, id: BrokerId) -> Option<&Broker> {
+        self.brokers.get(&id)
+    }
+
+    /// The broker, unless it has started again since.
+    pub fn incarnation(&self, broker: Incarnation) -> Option<&Broker> {
+        self.broker(broker.id).filter(|known| known.epoch == broker.epoch)
+    }
+
+    pub fn is_active(&self, id: BrokerId) -> bool {
+        self.broker(id).is_some_and(Broker::is_active)
+    }
+
+    /// What holds for a topic with these settings.
+    pub fn policy(&self, topic: &Configs) -> Policy {
+        self.policy.overridden_by(topic)
     }
 
     /// The topic whose name equals `name` when '.' and '_' count as the same, as they do in the
@@ -146,8 +172,13 @@ impl Image {
             self.partition_count -= old.partitions.len();
         } else {
             self.by_collision_key.insert(collision_key(&topic.name), topic.id);
+            self.by_name.insert(topic.name.as_str().into(), topic.id);
         }
-        self.by_name.insert(topic.name.as_str().into(), topic);
+    }
+
+    /// Copies the topic only if another image shares it, so once for all records of an entry.
+    pub(super) fn put_partition(&mut self, id: PartitionId, state: PartitionState) {
+        Arc::make_mut(&mut self.by_id[&id.topic]).partitions[id.index as usize] = state;
     }
 
     pub(super) fn take_topic(&mut self, id: Uuid) -> Option<Arc<Topic>> {

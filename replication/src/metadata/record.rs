@@ -2,14 +2,17 @@
 
 use std::ops::Range;
 
-use spliceway_protocol::{BrokerId, ProducerId, Uuid};
+use spliceway_protocol::{BrokerId, LeaderEpoch, ProducerId, Uuid};
 
-use super::{Configs, MAX_PARTITIONS};
+use super::{
+    BrokerEpoch, BrokerState, Configs, Incarnation, LogReport, MAX_PARTITIONS, PartitionId, Policy,
+    Registration,
+};
 
 /// One change to the metadata. It carries what its author assumed, which is checked when it is
 /// applied, because other records may commit in between.
 ///
-/// An assignment lists the replicas of one partition, and the first of them leads.
+/// An assignment lists the replicas of one partition, its preferred leader first.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Record {
     /// Names the cluster. The quorum writes it, once.
@@ -42,11 +45,70 @@ pub enum Record {
     AllocateProducerIds {
         count: u32,
     },
-    /// Raises the leader epoch of every partition that the broker leads. Its logs may have lost
-    /// their unsynced tails, and the new epoch lets clients notice (KIP-320).
-    BrokerStarted {
+    /// The policy of topics that have no such settings.
+    SetPolicy {
+        policy: Policy,
+    },
+    /// A broker has started. It leaves every ISR, and leads again only in a new epoch: its logs may
+    /// have lost their unsynced tails, unless it `stopped_cleanly` as the run that it `replaces`.
+    RegisterBroker {
+        registration: Registration,
+        replaces: Option<BrokerEpoch>,
+        stopped_cleanly: bool,
+    },
+    SetBrokerState {
+        broker: Incarnation,
+        state: BrokerState,
+    },
+    UnregisterBroker {
         id: BrokerId,
     },
+    /// From a leader. With `synced`, it has on its disk all that the awaited replicas had.
+    AlterIsr {
+        partition: PartitionId,
+        partition_epoch: i32,
+        joining: Vec<Incarnation>,
+        leaving: Vec<BrokerId>,
+        synced: bool,
+    },
+    Resign {
+        partition: PartitionId,
+        leader_epoch: LeaderEpoch,
+        successor: BrokerId,
+    },
+    /// From each replica of a partition that has no leader.
+    ReportLog {
+        partition: PartitionId,
+        leader_epoch: LeaderEpoch,
+        broker: Incarnation,
+        log: LogReport,
+    },
+    ReplicaOffline {
+        partition: PartitionId,
+        broker: Incarnation,
+    },
+    /// For a log that was imported with the epochs of another cluster.
+    RaiseEpoch {
+        partition: PartitionId,
+        above: LeaderEpoch,
+    },
+    ElectLeader {
+        partition: PartitionId,
+        election: Election,
+    },
+    /// Starts a move, or redirects it. `None` cancels it.
+    Reassign {
+        partition: PartitionId,
+        target: Option<Vec<BrokerId>>,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Election {
+    /// The first replica, if it is in sync.
+    Preferred,
+    /// The best replica that is running, whatever it lacks.
+    Unclean,
 }
 
 /// The owner of a set of dynamic settings.
@@ -82,4 +144,20 @@ pub enum Rejection {
     TooManyPartitions,
     #[error("an assignment needs at least one partition, each on one or more distinct brokers")]
     InvalidAssignment,
+    #[error("the partition does not exist")]
+    UnknownPartition,
+    #[error("there is no broker {0}")]
+    UnknownBroker(BrokerId),
+    #[error("broker {0} is running: stop it first")]
+    BrokerIsActive(BrokerId),
+    #[error("none of the partition's brokers is running")]
+    NoActiveReplica,
+    #[error("the partition has that leader already")]
+    ElectionNotNeeded,
+    #[error("the preferred replica is not in sync")]
+    PreferredLeaderNotInSync,
+    #[error("the partition is not being moved")]
+    NoReassignment,
+    #[error("only replicas that this would drop are known to hold all committed records")]
+    WouldLoseRecords,
 }

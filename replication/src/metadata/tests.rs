@@ -5,12 +5,15 @@ use spliceway_protocol::{BrokerId, LeaderEpoch, ProducerId};
 
 use super::image::MAX_REMOVED_TOPICS;
 use super::*;
-use crate::fixtures::{NODE, configs, create, remove, set_configs, topic_id};
+use crate::fixtures::{NODE, configs, create, register, remove, set_configs, topic_id};
 
 const OTHER: BrokerId = BrokerId(2);
 
 fn image_of(records: impl IntoIterator<Item = Record>) -> Image {
     let mut image = Image::default();
+    for id in [NODE, OTHER] {
+        image.apply(&register(&image, id, false)).unwrap();
+    }
     for record in records {
         image.apply(&record).unwrap();
     }
@@ -46,6 +49,8 @@ fn a_new_partition_is_led_by_its_first_replica_at_epoch_zero() {
         partition_epoch: 0,
         replicas: vec![OTHER, NODE],
         isr: vec![OTHER, NODE],
+        min_isr: 1,
+        ..PartitionState::default()
     };
     assert_eq!(image.topic("t").unwrap().partitions[1], expected);
     assert_eq!(image.partition_count(), 2);
@@ -132,7 +137,7 @@ fn a_start_raises_the_epochs_of_what_that_broker_leads() {
         create(2, "unrelated", 1),
     ]);
     let mut after = before.clone();
-    after.apply(&Record::BrokerStarted { id: OTHER }).unwrap();
+    after.apply(&register(&before, OTHER, true)).unwrap();
 
     let partitions = &after.topic("mixed").unwrap().partitions;
     assert!(partitions.iter().map(|p| (p.leader_epoch.0, p.partition_epoch)).eq([(0, 0), (1, 1)]));
@@ -160,7 +165,7 @@ fn only_the_latest_removals_are_remembered() {
 #[test]
 fn changes_lead_from_one_image_to_the_next() {
     let mut rng = fastrand::Rng::with_seed(1);
-    let mut image = Image::default();
+    let mut image = image_of([]);
     let mut follower = BTreeMap::new();
     for _ in 0..400 {
         let earlier = image.clone();

@@ -1,10 +1,11 @@
-//! The building blocks of the stored format.
+//! The building blocks of the stored format, and of the messages between nodes.
 //!
 //! Integers are big-endian. A string or a collection is a `u32` count and then its bytes or
 //! elements, an option is a byte 0 or a byte 1 and then its value, a struct is its fields in
 //! order, and an enum is a tag byte and then the fields of that variant.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 /// Why bytes could not be decoded.
@@ -135,6 +136,49 @@ impl<T: Stored> Stored for Option<T> {
 
     fn take(input: &mut &[u8]) -> Result<Self, Malformed> {
         bool::take(input)?.then(|| T::take(input)).transpose()
+    }
+}
+
+impl Stored for () {
+    fn put(&self, _: &mut Vec<u8>) {}
+
+    fn take(_: &mut &[u8]) -> Result<Self, Malformed> {
+        Ok(())
+    }
+}
+
+impl<A: Stored, B: Stored> Stored for (A, B) {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.0.put(out);
+        self.1.put(out);
+    }
+
+    fn take(input: &mut &[u8]) -> Result<Self, Malformed> {
+        Ok((A::take(input)?, B::take(input)?))
+    }
+}
+
+impl<T: Stored + Copy> Stored for Range<T> {
+    fn put(&self, out: &mut Vec<u8>) {
+        (self.start, self.end).put(out);
+    }
+
+    fn take(input: &mut &[u8]) -> Result<Self, Malformed> {
+        Ok(T::take(input)?..T::take(input)?)
+    }
+}
+
+impl<T: Stored, E: Stored> Stored for Result<T, E> {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.is_ok().put(out);
+        match self {
+            Ok(value) => value.put(out),
+            Err(error) => error.put(out),
+        }
+    }
+
+    fn take(input: &mut &[u8]) -> Result<Self, Malformed> {
+        Ok(if bool::take(input)? { Ok(T::take(input)?) } else { Err(E::take(input)?) })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use spliceway_protocol::BrokerId;
+use spliceway_protocol::{BrokerId, Uuid};
 
 use super::frame::FORMAT_VERSION;
 use super::proposer::MAX_PROPOSAL_BYTES;
@@ -27,8 +27,17 @@ pub enum OpenError {
          choose another data directory"
     )]
     WrongNodeId { path: PathBuf, stored: BrokerId, requested: BrokerId },
-    #[error("{path} belongs to a cluster of several nodes, which this release cannot join")]
+    #[error(
+        "{path} belongs to a cluster of several nodes: start with --cluster-listen and --voters"
+    )]
     NotAlone { path: PathBuf },
+    #[error(
+        "{path} belongs to cluster {ours}, and the nodes of --voters to cluster {theirs}: correct \
+         --voters, or choose another data directory"
+    )]
+    WrongCluster { path: PathBuf, ours: Uuid, theirs: Uuid },
+    #[error("node {node} is already running at {address}: stop it, or choose another --node-id")]
+    IdInUse { node: BrokerId, address: String },
     #[error(transparent)]
     Fatal(#[from] FatalError),
 }
@@ -44,6 +53,26 @@ pub enum ProposeError {
     /// The proposal may or may not have been committed.
     #[error("the metadata quorum has stopped")]
     Stopped,
+    /// Nothing was committed.
+    #[error("the metadata quorum has no leader: is a majority of the voters running?")]
+    NoLeader,
+    #[error("the metadata quorum did not decide in time, and may still do so")]
+    Undecided,
+}
+
+/// Why the members of the quorum stay as they are.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum MemberError {
+    #[error("no node with that id and directory id has joined the cluster")]
+    NotAMember,
+    #[error("no voter has that id and directory id")]
+    NotAVoter,
+    #[error("that node is a voter already")]
+    AlreadyAVoter,
+    #[error("the quorum needs at least one voter")]
+    LastVoter,
+    #[error("a node with that id is running at {0}")]
+    IdInUse(String),
 }
 
 /// The failure that stopped the quorum for good, such as a failed write or sync.

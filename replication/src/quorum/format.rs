@@ -6,13 +6,16 @@
 use std::collections::BTreeMap;
 
 use openraft::{BasicNode, LeaderId};
-use spliceway_protocol::{BrokerId, LeaderEpoch, ProducerId, Uuid};
+use spliceway_protocol::{BrokerId, LeaderEpoch, Offset, ProducerId, Uuid};
 
 use super::codec::{Malformed, Stored, put_all, stored_enum, stored_struct};
 use super::types::{
     Entry, Item, LogId, MemberId, Membership, Payload, Snapshot, StoredMembership, Vote,
 };
-use crate::{ConfigTarget, Image, PartitionState, Record, Topic};
+use crate::{
+    Broker, BrokerEpoch, BrokerState, ConfigTarget, Election, Image, Incarnation, LogReport,
+    PartitionId, PartitionState, Policy, Reassignment, Record, Registration, Topic,
+};
 
 stored_enum!(Item {
     1 => Vote(vote),
@@ -34,7 +37,28 @@ stored_enum!(Record {
     4 => AddPartitions { id, assumed_count, assignments },
     5 => SetConfigs { target, assumed, configs },
     6 => AllocateProducerIds { count },
-    7 => BrokerStarted { id },
+    7 => SetPolicy { policy },
+    8 => RegisterBroker { registration, replaces, stopped_cleanly },
+    9 => SetBrokerState { broker, state },
+    10 => UnregisterBroker { id },
+    11 => AlterIsr { partition, partition_epoch, joining, leaving, synced },
+    12 => Resign { partition, leader_epoch, successor },
+    13 => ReportLog { partition, leader_epoch, broker, log },
+    14 => ReplicaOffline { partition, broker },
+    15 => RaiseEpoch { partition, above },
+    16 => ElectLeader { partition, election },
+    17 => Reassign { partition, target },
+});
+
+stored_enum!(BrokerState {
+    1 => Active,
+    2 => Fenced,
+    3 => Stopped,
+});
+
+stored_enum!(Election {
+    1 => Preferred,
+    2 => Unclean,
 });
 
 stored_enum!(ConfigTarget {
@@ -51,7 +75,29 @@ stored_struct!(LeaderId<MemberId> { term, node_id });
 stored_struct!(MemberId { node, directory });
 stored_struct!(BasicNode { addr });
 stored_struct!(Topic { id, name, partitions, configs });
-stored_struct!(PartitionState { leader, leader_epoch, partition_epoch, replicas, isr });
+stored_struct!(PartitionState {
+    leader,
+    leader_epoch,
+    partition_epoch,
+    replicas,
+    isr,
+    min_isr,
+    eligible,
+    departed,
+    awaited,
+    offline,
+    reports,
+    reassignment
+});
+stored_struct!(PartitionId { topic, index });
+stored_struct!(Reassignment { original, target });
+stored_struct!(LogReport { start, end, epochs });
+stored_struct!(Policy { min_isr, unclean_elections });
+stored_struct!(Broker { registration, epoch, state });
+stored_struct!(Registration { id, process, directory, rack, host, port, cluster_address });
+stored_struct!(Incarnation { id, epoch });
+stored_struct!(BrokerEpoch { 0 });
+stored_struct!(Offset { 0 });
 stored_struct!(Uuid { 0 });
 stored_struct!(BrokerId { 0 });
 stored_struct!(LeaderEpoch { 0 });
@@ -87,6 +133,9 @@ impl Stored for Image {
         self.next_producer_id.put(out);
         self.cluster_configs.put(out);
         self.broker_configs.put(out);
+        self.policy.put(out);
+        self.brokers.put(out);
+        self.last_broker_epoch.put(out);
         put_all(self.topics(), out);
         put_all(self.removals(), out);
     }
@@ -98,6 +147,9 @@ impl Stored for Image {
         image.next_producer_id = Stored::take(input)?;
         image.cluster_configs = Stored::take(input)?;
         image.broker_configs = Stored::take(input)?;
+        image.policy = Stored::take(input)?;
+        image.brokers = Stored::take(input)?;
+        image.last_broker_epoch = Stored::take(input)?;
         Vec::take(input)?.into_iter().for_each(|topic| image.put_topic(topic));
         Vec::take(input)?.into_iter().for_each(|id| image.remember_removal(id));
         Ok(image)

@@ -1,6 +1,9 @@
 //! Admits proposals to the log one at a time, and only those that have room on disk: openraft
 //! treats a failed write as fatal.
 
+use std::sync::Arc;
+
+use openraft::error::RaftError;
 use tokio::sync::{mpsc, oneshot};
 
 use super::codec::Stored;
@@ -19,10 +22,10 @@ const MAX_QUEUED_PROPOSALS: usize = 64;
 const ENTRY_OVERHEAD_BYTES: u64 = 128;
 
 /// The last of the reserve, for Raft's own votes and blank entries.
-const RAFT_FLOOR_BYTES: u64 = 16 << 10;
+pub(super) const RAFT_FLOOR_BYTES: u64 = 16 << 10;
 
 pub(super) struct Proposal {
-    pub records: Vec<Record>,
+    pub records: Arc<[Record]>,
     pub reply: oneshot::Sender<Result<Committed, ProposeError>>,
 }
 
@@ -40,23 +43,42 @@ pub(super) fn spawn(raft: Raft, store: Store) -> mpsc::Sender<Proposal> {
 async fn commit(
     raft: &Raft,
     store: &Store,
-    records: Vec<Record>,
+    records: Arc<[Record]>,
 ) -> Result<Committed, ProposeError> {
-    let bytes = records.to_bytes().len() as u64 + ENTRY_OVERHEAD_BYTES;
-    if bytes > MAX_PROPOSAL_BYTES {
+    let bytes = records.to_bytes().len() as u64;
+    if bytes + ENTRY_OVERHEAD_BYTES > MAX_PROPOSAL_BYTES {
         return Err(ProposeError::TooLarge);
     }
-    let floor = records.iter().map(floor).max().unwrap_or(RESERVE_BYTES);
-    let admission = store
-        .with_file(move |file, _| Ok((file.make_room(bytes, floor), file.take_snapshot_due())));
+    make_room(raft, store, bytes, records.iter().map(floor).max().unwrap_or(RESERVE_BYTES)).await?;
+    let mut metrics = raft.metrics();
+    let vote = metrics.borrow().vote;
+    tokio::select! {
+        biased;
+        written = raft.client_write(records) => match written {
+            Ok(response) => Ok(response.data),
+            Err(RaftError::APIError(_)) => Err(ProposeError::NoLeader),
+            Err(RaftError::Fatal(cause)) => Err(stopped(cause)),
+        },
+        // The proposals behind this one must not wait for its fate.
+        Ok(_) = metrics.wait_for(|now| now.vote != vote) => Err(ProposeError::Undecided),
+    }
+}
+
+/// Makes sure that `bytes` can be written with `floor` bytes of the reserve left.
+pub(super) async fn make_room(
+    raft: &Raft,
+    store: &Store,
+    bytes: u64,
+    floor: u64,
+) -> Result<(), ProposeError> {
+    let admission = store.with_file(move |file, _| {
+        Ok((file.make_room(bytes + ENTRY_OVERHEAD_BYTES, floor), file.take_snapshot_due()))
+    });
     let (fits, snapshot_due) = admission.await.map_err(stopped)?;
     if snapshot_due {
         raft.trigger().snapshot().await.map_err(stopped)?;
     }
-    if !fits {
-        return Err(ProposeError::DiskFull);
-    }
-    Ok(raft.client_write(records.into()).await.map_err(stopped)?.data)
+    if fits { Ok(()) } else { Err(ProposeError::DiskFull) }
 }
 
 /// How much of the reserve a record must leave to more urgent ones when the disk is full.
@@ -64,13 +86,11 @@ fn floor(record: &Record) -> u64 {
     match record {
         Record::CreateTopic { .. } | Record::AddPartitions { .. } => RESERVE_BYTES,
         Record::SetConfigs { .. } | Record::AllocateProducerIds { .. } => RESERVE_BYTES / 2,
-        Record::RemoveTopic { .. } | Record::BrokerStarted { .. } | Record::FoundCluster { .. } => {
-            RAFT_FLOOR_BYTES
-        }
+        // These free space, or keep partitions available.
+        _ => RAFT_FLOOR_BYTES,
     }
 }
 
-/// A sole voter never loses its leadership, so Raft refuses a write only when it has stopped.
-fn stopped(_cause: impl std::error::Error) -> ProposeError {
+pub(super) fn stopped(_cause: impl std::error::Error) -> ProposeError {
     ProposeError::Stopped
 }

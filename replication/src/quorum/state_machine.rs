@@ -77,8 +77,7 @@ impl RaftStateMachine<Types> for StateMachine {
         meta: &SnapshotMeta<MemberId, BasicNode>,
         image: Box<Image>,
     ) -> StorageResult<()> {
-        let membership = meta.last_membership.clone();
-        let snapshot = Snapshot { last_applied: meta.last_log_id, membership, image: *image };
+        let snapshot = Snapshot::from(openraft::Snapshot { meta: meta.clone(), snapshot: image });
         self.store.write(vec![Item::Snapshot(Box::new(snapshot.clone()))]).await?;
         self.current = snapshot;
         self.publish();
@@ -110,5 +109,11 @@ impl From<Snapshot> for openraft::Snapshot<Types> {
         let meta =
             SnapshotMeta { last_log_id: last_applied, last_membership: membership, snapshot_id };
         Self { meta, snapshot: Box::new(image) }
+    }
+}
+
+impl From<openraft::Snapshot<Types>> for Snapshot {
+    fn from(openraft::Snapshot { meta, snapshot }: openraft::Snapshot<Types>) -> Self {
+        Self { last_applied: meta.last_log_id, membership: meta.last_membership, image: *snapshot }
     }
 }

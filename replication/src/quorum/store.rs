@@ -87,18 +87,29 @@ pub(super) struct Store {
 }
 
 impl Store {
-    pub async fn open(dir: PathBuf, node_id: Option<BrokerId>) -> Result<Self, OpenError> {
-        spawn_blocking(move || Self::open_or_found(&dir, node_id)).await.map_err(FatalError::new)?
+    /// A new store is empty, unless it `founds` a cluster at once.
+    pub async fn open(
+        dir: PathBuf,
+        node_id: Option<BrokerId>,
+        founds: bool,
+    ) -> Result<Self, OpenError> {
+        spawn_blocking(move || Self::open_or_create(&dir, node_id, founds))
+            .await
+            .map_err(FatalError::new)?
     }
 
-    fn open_or_found(dir: &Path, node_id: Option<BrokerId>) -> Result<Self, OpenError> {
+    fn open_or_create(
+        dir: &Path,
+        node_id: Option<BrokerId>,
+        founds: bool,
+    ) -> Result<Self, OpenError> {
         let directory = Directory::lock(dir)?;
         let path = directory.log_path();
         let failed = |cause| OpenError::Io { path: path.clone(), cause };
         if !path.try_exists().map_err(failed)? {
             let node = node_id.unwrap_or(DEFAULT_NODE_ID);
             let member = MemberId { node, directory: Uuid::random() };
-            let items = founding_items(member, Uuid::random());
+            let items = if founds { founding_items(member) } else { Vec::new() };
             let file = LogFile::create(directory, member, &items).map_err(failed)?;
             return Ok(Self::new(file, items));
         }
@@ -126,6 +137,25 @@ impl Store {
 
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().expect("nothing panics while it holds the state")
+    }
+
+    /// `None` while this node is empty. It is known before anything is applied.
+    pub fn cluster_id(&self) -> Option<Uuid> {
+        let state = self.state();
+        let founded = |entry: &Entry| match &entry.payload {
+            Payload::Normal(records) => match records[..] {
+                [Record::FoundCluster { id }] => Some(id),
+                _ => None,
+            },
+            _ => None,
+        };
+        let in_snapshot = state.snapshot.as_ref().map(|snapshot| snapshot.image.cluster_id());
+        in_snapshot.or_else(|| state.entries.values().find_map(founded))
+    }
+
+    /// Makes an empty node the sole voter of a new cluster.
+    pub async fn found(&self) -> Result<(), FatalError> {
+        self.write(founding_items(self.member)).await.map_err(FatalError::new)
     }
 
     /// Makes `items` durable with one sync, and then visible.
@@ -170,7 +200,7 @@ impl Store {
 
 /// What a sole voter holds once it has joined, elected itself and named the cluster. Writing that
 /// at once saves the syncs of each step, and a crash cannot leave the cluster half founded.
-pub(super) fn founding_items(member: MemberId, cluster_id: Uuid) -> Vec<Item> {
+fn founding_items(member: MemberId) -> Vec<Item> {
     const FIRST_TERM: u64 = 1;
     let addresses = BTreeMap::from([(member, BasicNode::default())]);
     let membership = Membership::new(vec![BTreeSet::from([member])], addresses);
@@ -179,7 +209,7 @@ pub(super) fn founding_items(member: MemberId, cluster_id: Uuid) -> Vec<Item> {
         Item::Vote(Vote::new_committed(FIRST_TERM, member)),
         Item::Entry(Entry {
             log_id: LogId::new(LeaderId::new(FIRST_TERM, member), 1),
-            payload: Payload::Normal([Record::FoundCluster { id: cluster_id }].into()),
+            payload: Payload::Normal([Record::FoundCluster { id: Uuid::random() }].into()),
         }),
     ]
 }

@@ -12,7 +12,7 @@ use crate::{Image, Record};
 /// A member of the quorum. A node that lost its disk has forgotten its votes, so it must not pass
 /// for its former self: its new directory id makes it a new member (KIP-853).
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct MemberId {
+pub struct MemberId {
     pub node: BrokerId,
     pub directory: Uuid,
 }
@@ -30,6 +30,7 @@ openraft::declare_raft_types!(
         NodeId = MemberId,
         Node = BasicNode,
         SnapshotData = Image,
+        AsyncRuntime = super::runtime::Patient,
 );
 
 pub(super) type Raft = openraft::Raft<Types>;

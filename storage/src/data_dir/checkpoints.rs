@@ -17,10 +17,12 @@ pub(crate) enum Checkpoint {
     LogStart,
     /// Everything below it has been compacted.
     Cleaned,
+    /// Everything below it was under the high watermark.
+    Committed,
 }
 
 impl Checkpoint {
-    const ALL: [Self; 3] = [Self::RecoveryPoint, Self::LogStart, Self::Cleaned];
+    const ALL: [Self; 4] = [Self::RecoveryPoint, Self::LogStart, Self::Cleaned, Self::Committed];
 
     /// Empty if the file is missing.
     pub(crate) fn read(self, folder: &Folder) -> Result<BTreeMap<PartitionName, Offset>> {
@@ -36,6 +38,7 @@ impl Checkpoint {
             Self::RecoveryPoint => "recovery-point-offset-checkpoint",
             Self::LogStart => "log-start-offset-checkpoint",
             Self::Cleaned => "cleaner-offset-checkpoint",
+            Self::Committed => "replication-offset-checkpoint",
         }
     }
 }
@@ -64,7 +67,7 @@ impl Checkpoints {
         let mut state = State::default();
         for (checkpoint, table) in Checkpoint::ALL.into_iter().zip(&mut state.tables) {
             table.offsets = match checkpoint.read(folder) {
-                // These two only save work. Without log starts, deleted records would come back.
+                // The others only save work. Without log starts, deleted records would come back.
                 Err(error @ StorageError::Damaged { .. }) if checkpoint != Checkpoint::LogStart => {
                     tracing::warn!("{error}; going on without it");
                     BTreeMap::new()
@@ -92,11 +95,18 @@ impl Checkpoints {
         self.state().tables.iter().any(|table| table.offsets.contains_key(name))
     }
 
-    /// Offsets only grow.
     pub(super) fn raise(&self, checkpoint: Checkpoint, name: &PartitionName, offset: Offset) {
         let table = &mut self.state().tables[checkpoint as usize];
         if table.offsets.get(name).is_none_or(|&known| known < offset) {
             table.offsets.insert(name.clone(), offset);
+            table.changed = true;
+        }
+    }
+
+    pub(super) fn lower(&self, checkpoint: Checkpoint, name: &PartitionName, offset: Offset) {
+        let table = &mut self.state().tables[checkpoint as usize];
+        if let Some(known) = table.offsets.get_mut(name).filter(|known| **known > offset) {
+            *known = offset;
             table.changed = true;
         }
     }

@@ -67,6 +67,11 @@ impl PartitionDir {
         self.parent.checkpoints.raise(checkpoint, &self.name, offset);
     }
 
+    /// Durable after the next [`DataDir::save_checkpoints`].
+    pub(crate) fn lower_checkpoint(&self, checkpoint: Checkpoint, offset: Offset) {
+        self.parent.checkpoints.lower(checkpoint, &self.name, offset);
+    }
+
     /// Raises a checkpoint durably.
     pub(crate) fn save_checkpoint(&self, checkpoint: Checkpoint, offset: Offset) -> Result<()> {
         if self.checkpoint(checkpoint).is_none() {

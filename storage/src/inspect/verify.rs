@@ -130,6 +130,7 @@ impl Verifier<'_> {
         let points = self.check(Checkpoint::RecoveryPoint.read(folder))?.unwrap_or_default();
         self.check(Checkpoint::LogStart.read(folder))?;
         self.check(Checkpoint::Cleaned.read(folder))?;
+        self.check(Checkpoint::Committed.read(folder))?;
         data_dir::partitions_in(folder)?.iter().try_for_each(|name| {
             self.partition(&folder.child(&name.to_string()), points.get(name).copied())
         })

@@ -101,18 +101,33 @@ impl Append {
         if body.len() <= MAX_COPIED_BYTES {
             self.copied.extend_from_slice(&body);
         } else {
-            self.end_chunk();
-            self.chunks.push(body);
+            self.add_chunk(body);
         }
+        if let Some(id) = header.producer() {
+            self.producers.insert(id, Progress::after(&header));
+        }
+        self.count(header, index_interval);
+    }
+
+    /// Adds the bytes of batches that have been counted.
+    pub(super) fn add_chunk(&mut self, chunk: Bytes) {
+        self.end_chunk();
+        self.chunks.push(chunk);
+    }
+
+    pub(super) fn next_offset(&self) -> Offset {
+        self.next_offset
+    }
+
+    /// Takes note of a batch, but not of its bytes.
+    #[inline]
+    pub(super) fn count(&mut self, header: BatchHeader, index_interval: u32) {
         if self.unindexed > index_interval.into() {
             (self.unindexed, self.index_room) = (0, self.index_room.saturating_sub(1));
         }
         self.unindexed += header.size() as u64;
         self.len += header.size() as u64;
         self.next_offset = header.next_offset();
-        if let Some(id) = header.producer() {
-            self.producers.insert(id, Progress::after(&header));
-        }
         self.headers.push(header);
     }
 
@@ -148,9 +163,25 @@ impl Log {
 
     /// Whether `batch` may be staged in `append`.
     pub fn admit(&self, append: &Append, batch: &BatchHeader, now_ms: i64) -> Admission {
+        if batch.size() > self.config.segment_bytes as usize {
+            // Staging refuses it.
+            return Admission::Fits;
+        }
+        self.room_for(append, batch, append.next_offset + batch.last_offset_delta.into(), now_ms)
+    }
+
+    #[inline]
+    pub(super) fn room_for(
+        &self,
+        append: &Append,
+        batch: &BatchHeader,
+        last_offset: Offset,
+        now_ms: i64,
+    ) -> Admission {
         let (active, config) = (self.active(), &*self.config);
         let size = append.position + append.len;
-        if size == 0 || batch.size() > config.segment_bytes as usize {
+        let is_too_far = last_offset - active.base() > MAX_SPAN;
+        if size == 0 && !is_too_far {
             return Admission::Fits;
         }
         let first_timestamp = match append.headers.first() {
@@ -163,7 +194,7 @@ impl Log {
         };
         let outgrown = size + batch.size() as u64 > config.segment_bytes.into()
             || age_ms > self.max_segment_age_ms()
-            || append.next_offset + batch.last_offset_delta.into() - active.base() > MAX_SPAN;
+            || is_too_far;
         match outgrown || append.is_full() {
             false => Admission::Fits,
             true if append.is_empty() => Admission::NeedsRoll,
@@ -221,10 +252,8 @@ impl Log {
         let Some(first) = append.headers.first() else {
             return;
         };
-        let end = self.end();
-        assert_eq!(
-            (first.base_offset, append.position),
-            (end.offset, end.position),
+        assert!(
+            first.base_offset >= self.end() && append.position == self.active().size,
             "appends must not overlap"
         );
         self.remember_append(first, append.position);
@@ -233,6 +262,9 @@ impl Log {
         for header in &append.headers {
             self.active_mut().observe(header, interval);
             self.producers.observe(header, now_ms);
+            if let Some(epoch) = header.leader_epoch {
+                self.epochs.assign(epoch, header.base_offset);
+            }
         }
         self.active_mut().modified_ms = now_ms;
     }

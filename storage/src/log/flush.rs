@@ -203,11 +203,16 @@ impl Log {
         self.durability.recovery_point
     }
 
+    /// The batches below this are durable.
+    pub fn synced(&self) -> Offset {
+        self.durability.synced
+    }
+
     /// True if the records that are not durable number `flush.messages`.
     pub fn needs_data_sync(&self) -> bool {
         self.config
             .flush_messages
-            .is_some_and(|limit| self.end().offset - self.durability.synced >= limit.max(1))
+            .is_some_and(|limit| self.end() - self.durability.synced >= limit.max(1))
     }
 
     /// When `flush.ms` asks for a sync.
@@ -224,7 +229,7 @@ impl Log {
         DataSync {
             dir: self.dir.clone(),
             segments: self.segments[first..].iter().map(|segment| segment.files.clone()).collect(),
-            end: self.end().offset,
+            end: self.end(),
             active_base: self.active().base(),
             linked,
             started_ms: now_ms,
@@ -232,7 +237,7 @@ impl Log {
     }
 
     pub fn finish_data_sync(&mut self, sync: &DataSync) {
-        let end = self.end().offset;
+        let end = self.end();
         let durability = &mut self.durability;
         durability.linked = durability.linked.max(Some(sync.active_base));
         if sync.end >= durability.synced {
@@ -253,7 +258,7 @@ impl Log {
 
     /// True if a restart now would have to scan something.
     pub fn is_dirty(&self) -> bool {
-        self.durability.recovery_point < self.end().offset || self.needs_full_flush(u64::MAX)
+        self.durability.recovery_point < self.end() || self.needs_full_flush(u64::MAX)
     }
 
     /// True after a roll or a rebuild, and when a restart would scan more than `max_bytes`.
@@ -280,7 +285,7 @@ impl Log {
     }
 
     pub fn begin_full_flush(&self, now_ms: i64) -> Flush {
-        let (durability, end) = (&self.durability, self.end().offset);
+        let (durability, end) = (&self.durability, self.end());
         let mut snapshots = durability.pending_snapshots.clone();
         if snapshots.last().map_or(Offset(0), |&(offset, _)| offset) < end {
             snapshots.push((end, snapshot::encode(&self.producers)));

@@ -2,10 +2,12 @@
 
 mod append;
 mod cleaning;
+mod copy;
 mod flush;
 mod read;
 mod recovery;
 mod retention;
+mod rewind;
 mod roll;
 mod time_lookup;
 
@@ -17,26 +19,21 @@ use spliceway_protocol::{LeaderEpoch, Offset, ProducerId};
 pub use append::{Admission, Append, AppendError, Appended};
 use cleaning::Cleanliness;
 pub use cleaning::Filth;
+pub use copy::{Copies, CopyError, CopyStep};
 use flush::Durability;
 pub use flush::{DataSync, Flush, Writeback};
 use read::RecentAppend;
 pub use read::{Lookup, Read, Region};
 pub use retention::{Expiry, Removal};
+pub use rewind::{CutLookup, CutPoint, Rewind};
 pub use roll::{NewSegment, Roll};
 pub use time_lookup::{TimeLookup, TimestampedOffset};
 
 use crate::LogConfig;
-use crate::data_dir::PartitionDir;
+use crate::data_dir::{Checkpoint, PartitionDir};
 use crate::epochs::Epochs;
 use crate::producers::Producers;
 use crate::segment::Segment;
-
-/// An offset between two batches, with its place in the segment that holds the earlier one.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
-pub struct LogPosition {
-    pub offset: Offset,
-    position: u64,
-}
 
 /// Holds only what the kernel has accepted: an [`Append`] in flight is apart until it is committed.
 ///
@@ -68,8 +65,9 @@ impl Log {
         self.start
     }
 
-    pub fn end(&self) -> LogPosition {
-        LogPosition { offset: self.active().next_offset, position: self.active().size }
+    /// The offset that the next record gets.
+    pub fn end(&self) -> Offset {
+        self.active().next_offset
     }
 
     /// The size of all segments.
@@ -79,16 +77,30 @@ impl Log {
 
     /// Starts a leadership at the end of the log. Appends carry its epoch.
     pub fn begin_epoch(&mut self, epoch: LeaderEpoch) {
-        self.epochs.assign(epoch, self.end().offset);
+        self.epochs.assign(epoch, self.end());
+    }
+
+    /// Each epoch with its first offset, oldest first.
+    pub fn epochs(&self) -> &[(LeaderEpoch, Offset)] {
+        self.epochs.entries()
+    }
+
+    /// The highest offset that [`Self::note_committed`] was given, in this process or before.
+    pub fn committed(&self) -> Offset {
+        self.dir.checkpoint(Checkpoint::Committed).unwrap_or_default().clamp(self.start, self.end())
+    }
+
+    /// Remembers, with the directory's checkpoints, that the records below `offset` are committed,
+    /// as far as they are sure to survive a crash.
+    pub fn note_committed(&self, offset: Offset) {
+        let offset = offset.min(self.recovery_point());
+        if offset > self.start {
+            self.dir.raise_checkpoint(Checkpoint::Committed, offset);
+        }
     }
 
     pub fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
         self.epochs.at(offset)
-    }
-
-    /// The largest epoch up to `epoch`, and the offset after its last record.
-    pub fn end_of_epoch(&self, epoch: LeaderEpoch) -> Option<(LeaderEpoch, Offset)> {
-        self.epochs.end_of(epoch, self.end().offset)
     }
 
     pub fn knows_producer(&self, id: ProducerId) -> bool {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use spliceway_protocol::Offset;
 use spliceway_protocol::batch::BatchHeader;
 
-use super::{Log, LogPosition};
+use super::Log;
 use crate::disk::{File, Patience};
 use crate::segment::Seek;
 use crate::{Damage, Result};
@@ -20,7 +20,8 @@ pub(super) struct RecentAppend {
     first_batch_bytes: u32,
 }
 
-/// Batches in a file. They never change, and outlive the deletion of their segment.
+/// Batches in a file. They never change, and outlive the deletion of their segment. There are none
+/// if a gap or a single batch reaches from the reader's offset to its limit.
 pub struct Region {
     pub file: Arc<File>,
     pub position: u64,
@@ -42,26 +43,32 @@ pub enum Read {
 pub struct Lookup {
     seek: Seek,
     known: Option<RecentAppend>,
-    end: u64,
+    end: End,
     reaches_limit: bool,
+}
+
+/// Where in its file a region ends.
+enum End {
+    Known(u64),
+    /// Before the batch that this finds.
+    Sought(Seek),
 }
 
 impl Lookup {
     pub fn run(&self, patience: Patience) -> Result<Region> {
         let file = self.seek.files.log(patience)?;
+        let missing =
+            |at| file.damaged(at, Damage::Content("a batch that was written is missing".into()));
+        let find = |seek: &Seek| seek.run(&file, patience)?.0.ok_or_else(|| missing(seek.size));
+        let end = match &self.end {
+            End::Known(position) => *position,
+            End::Sought(seek) => find(seek)?.position,
+        };
         let (position, first_batch_bytes) = match self.known {
             Some(append) => (append.position.into(), append.first_batch_bytes as usize),
-            None => match self.seek.run(&file, patience)?.0 {
-                Some(batch) if batch.end() <= self.end => (batch.position, batch.header.size()),
-                _ => {
-                    return Err(file.damaged(
-                        self.end,
-                        Damage::Content("a batch that was written is missing".into()),
-                    ));
-                }
-            },
+            None => find(&self.seek).map(|batch| (batch.position, batch.header.size()))?,
         };
-        let len = (self.end - position) as usize;
+        let len = end.checked_sub(position).ok_or_else(|| missing(end))? as usize;
         Ok(Region { file, position, len, first_batch_bytes, reaches_limit: self.reaches_limit })
     }
 }
@@ -69,20 +76,25 @@ impl Lookup {
 impl Log {
     /// Reads from the batch that holds `offset`, or the first after it, to the end of that batch's
     /// segment or to `limit`.
-    pub fn read(&self, offset: Offset, limit: LogPosition) -> Read {
-        if offset < self.start || offset > self.end().offset {
+    pub fn read(&self, offset: Offset, limit: Offset) -> Read {
+        if offset < self.start || offset > self.end() {
             return Read::OutOfRange;
         }
         let segment = self.segments_from(offset).next();
-        let Some(segment) = segment.filter(|segment| offset.max(segment.base()) < limit.offset)
-        else {
+        let Some(segment) = segment.filter(|segment| offset.max(segment.base()) < limit) else {
             return Read::AtLimit;
+        };
+        let recent = |offset| self.recent.iter().rev().find(|append| append.offset == offset);
+        let end = match (limit < segment.next_offset).then(|| recent(limit)) {
+            None => End::Known(segment.size),
+            Some(Some(append)) => End::Known(append.position.into()),
+            Some(None) => End::Sought(segment.seek(limit)),
         };
         Read::Lookup(Lookup {
             seek: segment.seek(offset),
-            known: self.recent.iter().rev().find(|append| append.offset == offset).copied(),
-            end: if limit.offset < segment.next_offset { limit.position } else { segment.size },
-            reaches_limit: limit.offset <= segment.next_offset,
+            known: recent(offset).copied(),
+            end,
+            reaches_limit: limit <= segment.next_offset,
         })
     }
 

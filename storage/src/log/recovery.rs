@@ -70,7 +70,7 @@ impl Log {
         durability.rebuilt = snapshot_offset < durable
             || (stored_epochs.is_none() && durable > log.segments[0].base());
         durability.stored_epochs = stored_epochs;
-        if durable < log.end().offset {
+        if durable < log.end() {
             log.durability.appended(unflushed_bytes, now_ms);
         }
         log.durability.written_back = log.active().size;
@@ -103,7 +103,7 @@ impl Log {
 
 /// The base offsets of the segments, in order, and the offsets of the snapshots. Deletes indexes
 /// whose segment is gone.
-fn take_inventory(dir: &PartitionDir) -> Result<(Vec<Offset>, BTreeSet<Offset>)> {
+pub(super) fn take_inventory(dir: &PartitionDir) -> Result<(Vec<Offset>, BTreeSet<Offset>)> {
     let names = dir.folder.list()?;
     let files: Vec<_> = names.iter().filter_map(|name| FileKind::parse(name)).collect();
     let of_kind =
@@ -116,6 +116,15 @@ fn take_inventory(dir: &PartitionDir) -> Result<(Vec<Offset>, BTreeSet<Offset>)>
         }
     }
     Ok((bases.into_iter().collect(), snapshots))
+}
+
+/// Deletes the last segments of a log for good.
+pub(super) fn discard(dir: &Arc<PartitionDir>, bases: &[Offset]) -> Result<()> {
+    for &base in bases.iter().rev() {
+        dir.folder.discard(&FileKind::Log.name(base))?;
+        SegmentFiles::new(dir.clone(), base).delete()?;
+    }
+    dir.folder.sync()
 }
 
 impl Recovery<'_> {
@@ -185,7 +194,7 @@ impl Recovery<'_> {
                 self.dir.name,
                 later.len()
             );
-            self.discard(later)?;
+            discard(self.dir, later)?;
         }
         let (segment, reindexed) = loaded.repair(!is_last)?;
         if reindexed && wholly_synced {
@@ -198,14 +207,6 @@ impl Recovery<'_> {
             segment.files.close();
         }
         Ok((segment, is_last))
-    }
-
-    fn discard(&self, bases: &[Offset]) -> Result<()> {
-        for &base in bases.iter().rev() {
-            self.dir.folder.discard(&FileKind::Log.name(base))?;
-            SegmentFiles::new(self.dir.clone(), base).delete()?;
-        }
-        self.dir.folder.sync()
     }
 
     /// The producers of the latest usable snapshot, and its offset. One past the end is discarded,

@@ -91,7 +91,7 @@ impl Log {
         let segments = self.segments.drain(..count).map(|segment| segment.files).collect();
         let base = self.segments[0].base();
         self.raise_start(base);
-        let end = self.end().offset;
+        let end = self.end();
         let mut kept = self.durability.snapshots.split_off(&base);
         let new_snapshot = kept.is_empty().then(|| (end, snapshot::encode(&self.producers)));
         kept.extend(new_snapshot.as_ref().map(|_| end));
@@ -102,7 +102,7 @@ impl Log {
     /// Hides the records before `offset`, which must not be past the end. That survives a restart
     /// once the job that is returned has run.
     pub fn delete_before(&mut self, offset: Offset) -> impl FnOnce() -> Result<()> + Send + use<> {
-        assert!(offset <= self.end().offset, "the start cannot pass the end");
+        assert!(offset <= self.end(), "the start cannot pass the end");
         self.raise_start(offset);
         let (dir, start) = (self.dir.clone(), self.start);
         move || dir.save_checkpoint(Checkpoint::LogStart, start)

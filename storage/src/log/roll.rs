@@ -48,16 +48,16 @@ impl Roll {
 impl Log {
     /// `None` if the active segment is empty.
     pub fn begin_roll(&self) -> Option<Roll> {
+        (self.active().size > 0).then(|| self.roll_at(self.end()))
+    }
+
+    pub(super) fn roll_at(&self, base: Offset) -> Roll {
         let unlisted_point = (!self.durability.listed).then_some(self.durability.recovery_point);
-        (self.active().size > 0).then(|| Roll {
-            dir: self.dir.clone(),
-            base: self.end().offset,
-            unlisted_point,
-        })
+        Roll { dir: self.dir.clone(), base, unlisted_point }
     }
 
     pub fn finish_roll(&mut self, NewSegment(files): NewSegment, now_ms: i64) {
-        assert_eq!(files.base, self.end().offset, "nothing is appended during a roll");
+        assert!(files.base >= self.end(), "nothing is appended during a roll");
         self.active_mut().index_newest();
         self.durability.rolled(files.base, &self.producers);
         self.segments.push(Segment::empty(files, now_ms));

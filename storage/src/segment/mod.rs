@@ -137,7 +137,7 @@ pub(crate) fn newest_record(batch: &BatchHeader) -> i64 {
 /// The search for the first batch of a segment that ends at or after an offset.
 pub(crate) struct Seek {
     pub(crate) files: Arc<SegmentFiles>,
-    size: u64,
+    pub(crate) size: u64,
     offset: Offset,
     floor: Floor<OffsetEntry>,
 }
@@ -154,6 +154,16 @@ impl Seek {
             batch = scanner.next()?;
         }
         Ok((batch, scanner))
+    }
+
+    /// The last batch that ends at or before the offset.
+    pub(crate) fn last_complete(&self, file: &File) -> Result<Option<Located>> {
+        let (mut next, mut scanner) = self.start(file, Patience::Wait)?;
+        let mut last = None;
+        while next.is_some_and(|batch| batch.header.last_offset() <= self.offset) {
+            last = std::mem::replace(&mut next, scanner.next()?);
+        }
+        Ok(last)
     }
 
     /// Starts where the index says, if the batch there agrees with it.

@@ -28,7 +28,7 @@ fn another_topics_partition_is_refused_and_can_be_set_aside() {
     assert!(matches!(open(), Err(StorageError::Foreign { .. })));
 
     dir.set_aside(&Owner::partition()).and_then(|()| dir.purge()).unwrap();
-    assert_eq!(open().unwrap().end().offset, Offset(0));
+    assert_eq!(open().unwrap().end(), Offset(0));
     assert_eq!(dir.partitions().unwrap(), [Owner::partition()]);
     assert!(disk.names(DATA_DIR.as_ref()).iter().any(|name| name.ends_with("-stray")));
 }

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod copying;
 mod cost;
 mod damage;
 mod data_dir;

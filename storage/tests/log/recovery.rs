@@ -61,7 +61,8 @@ fn snapshots_are_rebuilt() {
 #[test]
 fn epochs_are_rebuilt() {
     for mut owner in after_each_accident("epoch-checkpoint") {
-        assert_eq!(owner.log.end_of_epoch(LeaderEpoch(1)), Some((LeaderEpoch(1), Offset(30))));
+        assert_eq!(owner.log.epoch_at(Offset(29)), Some(LeaderEpoch(1)));
+        assert!(owner.log.epoch_at(Offset(30)) > Some(LeaderEpoch(1)));
         assert!(owner.log.is_dirty());
         owner.checkpoint().unwrap();
         assert_eq!(contents(&owner, "epoch-checkpoint"), [b"0\n2\n1 0\n2 30\n"]);

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use spliceway_protocol::batch::{Batch, Decompressor};
-use spliceway_protocol::{Offset, Uuid};
+use spliceway_protocol::{LeaderEpoch, Offset, Uuid};
 use spliceway_storage::disk::Patience;
 use spliceway_storage::{
-    Admission, Append, AppendError, Appended, DataDir, Expiry, Flush, Handles, Log, LogConfig,
-    PartitionName, Read, Region, Result,
+    Admission, Append, AppendError, Appended, Copies, CopyError, CopyStep, CutPoint, DataDir,
+    Expiry, Flush, Handles, Log, LogConfig, PartitionName, Read, Region, Result,
 };
 
 use super::SimDisk;
@@ -89,7 +89,7 @@ impl Owner {
     }
 
     pub fn end(&self) -> Offset {
-        self.log.end().offset
+        self.log.end()
     }
 
     /// The partition's files whose names end with `suffix`, in order.
@@ -146,6 +146,22 @@ impl Owner {
         }
         self.log.commit(append, self.now_ms);
         Ok(())
+    }
+
+    /// Appends batches of another log, as they are.
+    pub fn copy(&mut self, bytes: Bytes, epoch: LeaderEpoch) -> Result<Result<(), CopyError>> {
+        let mut copies = Copies::new(bytes, epoch);
+        loop {
+            match self.log.stage_copies(&mut copies, self.now_ms) {
+                Ok(CopyStep::Write(append)) => self.write(append)?,
+                Ok(CopyStep::Roll(roll)) => self.log.finish_roll(roll.run()?, self.now_ms),
+                outcome => return Ok(outcome.map(drop)),
+            }
+        }
+    }
+
+    pub fn rewind(self, point: CutPoint) -> Result<Self> {
+        Ok(Self { log: self.log.rewind(point).run(self.now_ms)?, ..self })
     }
 
     /// Does nothing if the active segment is empty.

@@ -1,6 +1,5 @@
 //! Fetch: ask the owners for regions of files, wait if there is too little, and answer.
 
-mod leader;
 mod read;
 mod session;
 
@@ -14,13 +13,14 @@ use spliceway_protocol::messages::{
     DivergingEpoch, FetchRequest, FetchResponse, FetchedPartition, FetchedTopic,
 };
 use spliceway_protocol::wire::Records;
+use spliceway_replication::{BrokerEpoch, Incarnation, Mismatch};
 use spliceway_storage::Region;
 
-use read::{Allowance, Found, Reader};
+use read::{Allowance, Client, Detour, Found, Reader};
 pub(super) use session::Sessions;
 use session::{Session, TopicRef};
 
-use super::{Context, Reply};
+use super::{Context, Reply, brokers};
 use crate::connection::Output;
 use crate::engine;
 use crate::partition::{Partition, Watch};
@@ -30,7 +30,9 @@ use crate::partition::{Partition, Watch};
 const MAX_FILES: usize = 256;
 
 const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 6;
+const FIRST_VERSION_WITH_RACKS: i16 = 11;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
+const FIRST_VERSION_WITH_HINTS: i16 = 16;
 const READ_COMMITTED: i8 = 1;
 
 /// A response, and the regions that are its records.
@@ -48,10 +50,10 @@ impl Reply for Fetched {
 
 pub(super) async fn handle(cx: &Context, request: FetchRequest) -> Fetched {
     let settings = &cx.node().settings;
-    let (uses_ids, max_sessions) = (
-        cx.version >= FIRST_VERSION_WITH_TOPIC_IDS,
-        settings.max_incremental_fetch_session_cache_slots,
-    );
+    let (client, uses_ids) = (client(cx, &request), cx.version >= FIRST_VERSION_WITH_TOPIC_IDS);
+    let is_follower = matches!(client, Client::Follower { .. });
+    let max_sessions =
+        if is_follower { usize::MAX } else { settings.max_incremental_fetch_session_cache_slots };
     let begun = cx.fetch_sessions.borrow_mut().begin(&request, uses_ids, max_sessions);
     let mut session = match begun {
         Ok(session) => session,
@@ -65,15 +67,17 @@ pub(super) async fn handle(cx: &Context, request: FetchRequest) -> Fetched {
     let bytes = (request.max_bytes.max(0) as usize).min(settings.fetch_max_bytes);
     // Readers that stall keep their files open, so the others make do with fewer.
     let spare_files = cx.node().max_open_files / cx.node().mailboxes.len();
-    let files = spare_files.saturating_sub(cx.shard.regions_in_flight.get()).clamp(1, MAX_FILES);
+    let taken = if is_follower { 0 } else { cx.shard.regions_in_flight.get() };
+    let files = spare_files.saturating_sub(taken).clamp(1, MAX_FILES);
     let allowance = Allowance { bytes, files, is_untouched: true };
+    let reader = Reader { client, allowance, throttled_bytes: None, watch: None };
 
     let min_bytes = request.min_bytes.clamp(0, settings.fetch_max_bytes as i32);
-    let watch = (request.max_wait_ms > 0).then(|| Watch::new(min_bytes));
-    let mut answers = read(cx, &session, allowance, watch.clone()).await;
-    let is_follower = request.replica_id.max(request.replica_state.replica_id) >= 0;
-    if is_follower {
-        // No partition has a follower, so this one has the wrong leader.
+    let may_wait = request.max_wait_ms > 0 && !(is_follower && cx.has_next_request);
+    let watch = may_wait.then(|| Watch::new(min_bytes));
+    let mut answers = read(cx, &session, Reader { watch: watch.clone(), ..reader.clone() }).await;
+    let claims_to_follow = request.replica_id.max(request.replica_state.replica_id) >= 0;
+    if claims_to_follow && !is_follower {
         answers.iter_mut().filter(|answer| answer.is_ok()).for_each(|answer| {
             *answer = Err(ErrorCode::NOT_LEADER_OR_FOLLOWER);
         });
@@ -90,20 +94,54 @@ pub(super) async fn handle(cx: &Context, request: FetchRequest) -> Fetched {
             () = engine::sleep(Duration::from_millis(request.max_wait_ms as u64)) => {}
         }
         watch.end();
-        answers = read(cx, &session, allowance, None).await;
+        answers = read(cx, &session, reader).await;
     }
 
-    let mut fetched = respond(cx.version, &request, &mut session, allowance, answers);
-    leader::add_hints(cx, is_follower, &mut fetched.response);
+    let mut fetched = respond(cx, &request, &mut session, allowance, answers);
+    if cx.version >= FIRST_VERSION_WITH_HINTS {
+        add_hints(cx, claims_to_follow, &mut fetched.response);
+    }
     cx.fetch_sessions.borrow_mut().keep(session);
     fetched
+}
+
+/// Only a connection to the cluster's port can be a follower's.
+fn client(cx: &Context, request: &FetchRequest) -> Client {
+    let settings = &cx.node().settings;
+    let Some(follower) = &cx.peer.follower else {
+        let is_far =
+            |rack: &&str| !rack.is_empty() && settings.broker_rack.as_deref() != Some(rack);
+        let rack =
+            Some(&*request.rack_id).filter(is_far).filter(|_| settings.serves_from_followers());
+        let may_use_followers = cx.version >= FIRST_VERSION_WITH_RACKS;
+        return Client::Consumer { may_use_followers, rack: rack.map(Arc::from) };
+    };
+    follower.contact.note(cx.node().cluster.now());
+    let broker =
+        Incarnation { id: follower.id, epoch: BrokerEpoch(request.replica_state.replica_epoch) };
+    let is_active = cx.shard.catalog().image.incarnation(broker).is_some_and(|it| it.is_active());
+    Client::Follower { broker, is_active }
+}
+
+fn add_hints(cx: &Context, is_follower: bool, response: &mut FetchResponse) {
+    for topic in &mut response.topics {
+        for partition in topic.partitions.iter_mut().filter(|it| it.error_code.is_error()) {
+            let (image, endpoints) = (cx.image(), &mut response.node_endpoints);
+            let known = image.topic_by_id(topic.topic_id).map(Arc::as_ref);
+            let hint = brokers::hint(cx, partition.error_code, known, partition.index, endpoints);
+            partition.current_leader = hint.unwrap_or_default();
+        }
+    }
+    // It knows every broker's address.
+    if is_follower {
+        response.node_endpoints.clear();
+    }
 }
 
 async fn read(
     cx: &Context,
     session: &Session,
-    allowance: Allowance,
-    watch: Option<Arc<Watch>>,
+    mut reader: Reader,
 ) -> Vec<Result<Found, ErrorCode>> {
     let catalog = cx.shard.catalog().clone();
     let questions = session.partitions.iter().map(|((topic, index), entry)| {
@@ -114,14 +152,13 @@ async fn read(
         Ok((topic?.route(*index)?, entry.wanted))
     });
     // Together the owners open no more files than the response may hold.
-    let files = (allowance.files / cx.node().mailboxes.len()).max(16);
-    let mut reader = Reader { allowance: Allowance { files, ..allowance }, watch };
+    reader.allowance.files = (reader.allowance.files / cx.node().mailboxes.len()).max(16);
     let read = async move |partition: Rc<Partition>, wanted| reader.read(&partition, wanted).await;
     cx.shard.ask_owners(questions, read).await
 }
 
 fn respond(
-    version: i16,
+    cx: &Context,
     request: &FetchRequest,
     session: &mut Session,
     mut allowance: Allowance,
@@ -138,7 +175,7 @@ fn respond(
             .as_mut()
             .ok()
             .and_then(|found| allowance.take(found.region.take()?, entry.wanted.max_bytes));
-        let state = answer.as_ref().ok().filter(|found| found.diverges_at.is_none());
+        let state = answer.as_ref().ok().filter(|found| found.detour.is_none());
         let state = state.map(|found| (found.high_watermark, found.log_start));
         let is_news = std::mem::replace(&mut entry.reported, state) != state
             || state.is_none()
@@ -149,8 +186,12 @@ fn respond(
         if last_topic.replace(topic) != Some(topic) {
             fetched.response.topics.push(fetched_topic(topic));
         }
-        let mut partition = fetched_partition(version, request, *index, &answer);
+        let mut partition = fetched_partition(cx.version, request, *index, &answer);
         if let Some(region) = region {
+            if answer.is_ok_and(|found| found.is_throttled) {
+                let cluster = &cx.node().cluster;
+                cluster.leader_throttle.spend(cluster.now(), region.len);
+            }
             partition.records = Some(Records::External(region.len));
             fetched.regions.push(region);
             served.push(at);
@@ -181,17 +222,28 @@ fn fetched_partition(
             FetchedPartition { error_code: ErrorCode::NOT_LEADER_OR_FOLLOWER, ..empty }
         }
         Err(error_code) => FetchedPartition { error_code, ..empty },
-        Ok(Found { high_watermark, log_start, diverges_at, .. }) => FetchedPartition {
-            high_watermark: high_watermark.0,
-            last_stable_offset: high_watermark.0,
-            log_start_offset: log_start.0,
-            aborted_transactions: (request.isolation_level == READ_COMMITTED
-                && diverges_at.is_none())
-            .then(Vec::new),
-            diverging_epoch: diverges_at
-                .map(|(epoch, end)| DivergingEpoch { epoch: epoch.0, end_offset: end.0 })
-                .unwrap_or_default(),
-            ..empty
-        },
+        Ok(Found { high_watermark, log_start, detour, .. }) => {
+            let mut partition = FetchedPartition {
+                high_watermark: high_watermark.0,
+                last_stable_offset: high_watermark.0,
+                log_start_offset: log_start.0,
+                ..empty
+            };
+            match detour {
+                None if request.isolation_level == READ_COMMITTED => {
+                    partition.aborted_transactions = Some(Vec::new());
+                }
+                None => {}
+                Some(Detour::Nearer(broker)) => partition.preferred_read_replica = broker.0,
+                Some(Detour::Mismatch(Mismatch::Diverges { epoch, end })) => {
+                    partition.diverging_epoch =
+                        DivergingEpoch { epoch: epoch.0, end_offset: end.0 };
+                }
+                Some(Detour::Mismatch(Mismatch::OutOfRange { .. })) => {
+                    partition.error_code = ErrorCode::OFFSET_OUT_OF_RANGE;
+                }
+            }
+            partition
+        }
     }
 }

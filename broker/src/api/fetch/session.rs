@@ -11,6 +11,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use spliceway_protocol::messages::{FetchPartition, FetchRequest};
 use spliceway_protocol::{ErrorCode, LeaderEpoch, Offset, Uuid};
+use spliceway_replication::Position;
 
 use super::read::Wanted;
 
@@ -111,7 +112,12 @@ impl Session {
             for partition in &topic.partitions {
                 let wanted = wanted(partition);
                 let entry = self.partitions.entry((topic_ref.clone(), partition.index));
-                entry.or_insert(Entry { wanted, reported: None }).wanted = wanted;
+                let entry = entry.or_insert(Entry { wanted, reported: None });
+                // A follower drops what it was told in an earlier epoch.
+                entry
+                    .reported
+                    .take_if(|_| entry.wanted.current_leader_epoch < wanted.current_leader_epoch);
+                entry.wanted = wanted;
             }
         }
         if self.partitions.len() > before && !self.fits() {
@@ -144,11 +150,14 @@ impl Session {
 
 fn wanted(partition: &FetchPartition) -> Wanted {
     Wanted {
-        offset: Offset(partition.fetch_offset),
+        position: Position {
+            offset: Offset(partition.fetch_offset),
+            last_epoch: LeaderEpoch::from_wire(partition.last_fetched_epoch),
+        },
         max_bytes: partition.partition_max_bytes.max(0) as usize,
         // In this API every negative epoch means none.
         current_leader_epoch: partition.current_leader_epoch.max(-1),
-        last_fetched_epoch: LeaderEpoch::from_wire(partition.last_fetched_epoch),
+        log_start: Offset(partition.log_start_offset),
     }
 }
 

@@ -9,20 +9,20 @@ use std::process::Command;
 use tempfile::{TempDir, tempdir};
 
 use super::{commit, open, restart, snapshot, stored};
-use crate::fixtures::{NODE, create, remove, set_configs, topic_id};
+use crate::fixtures::{NODE, create, register, remove, set_configs, topic_id};
 use crate::quorum::frame::{FORMAT_VERSION, HEADER_BYTES};
 use crate::quorum::log_file::{DRAFT_NAME, FILE_NAME};
-use crate::{ConfigTarget, OpenError, ProposeError, Quorum, Record};
+use crate::{ConfigTarget, OpenError, ProposeError, Quorum};
 
-/// Creates the topics "a" and "b", and returns where each of the three frames ends.
-async fn log_with_two_topics(dir: &TempDir) -> [usize; 3] {
+/// Creates the topics "a" and "b", and returns where each of the four frames ends.
+async fn log_with_two_topics(dir: &TempDir) -> [usize; 4] {
     let quorum = open(dir).await;
-    let founded = stored(dir).end;
+    let (founded, registered) = (stored(dir).first_end, stored(dir).end);
     commit(&quorum, create(1, "a", 1)).await;
     let first = stored(dir).end;
     commit(&quorum, create(2, "b", 1)).await;
     quorum.shutdown().await;
-    [founded, first, stored(dir).end]
+    [founded, registered, first, stored(dir).end]
 }
 
 fn overwrite(dir: &TempDir, position: usize, bytes: &[u8]) {
@@ -33,7 +33,7 @@ fn overwrite(dir: &TempDir, position: usize, bytes: &[u8]) {
 #[tokio::test]
 async fn a_write_torn_at_any_byte_is_dropped() {
     let dir = tempdir().unwrap();
-    let [_, start, end] = log_with_two_topics(&dir).await;
+    let [.., start, end] = log_with_two_topics(&dir).await;
     let path = dir.path().join(FILE_NAME);
     let intact = &fs::read(&path).unwrap()[..end];
     let zeroed = |lost: std::ops::Range<usize>| {
@@ -50,7 +50,7 @@ async fn a_write_torn_at_any_byte_is_dropped() {
             commit(&quorum, remove(1)).await;
             quorum.shutdown().await;
             let after = stored(&dir);
-            assert_eq!((after.items.len(), after.torn), (3 + survivors + 1, 0));
+            assert_eq!((after.items.len(), after.torn), (4 + survivors + 1, 0));
         }
     }
 }
@@ -58,7 +58,7 @@ async fn a_write_torn_at_any_byte_is_dropped() {
 #[tokio::test]
 async fn damage_before_the_last_frame_is_reported_and_left_alone() {
     let dir = tempdir().unwrap();
-    let [founded, last_frame, end] = log_with_two_topics(&dir).await;
+    let [founded, registered, last_frame, end] = log_with_two_topics(&dir).await;
     let path = dir.path().join(FILE_NAME);
     let intact = &fs::read(&path).unwrap()[..end];
     for flipped in 0..last_frame {
@@ -67,7 +67,8 @@ async fn damage_before_the_last_frame_is_reported_and_left_alone() {
         fs::write(&path, &damaged).unwrap();
 
         let error = Quorum::open(&dir, None).await.err().unwrap().to_string();
-        let frame = [0, HEADER_BYTES, founded].into_iter().rfind(|start| *start <= flipped);
+        let frame =
+            [0, HEADER_BYTES, founded, registered].into_iter().rfind(|start| *start <= flipped);
         let expected = format!("{} is damaged at byte {}:", path.display(), frame.unwrap());
         assert!(error.starts_with(&expected), "{error}");
         assert_eq!(fs::read(&path).unwrap(), damaged);
@@ -173,7 +174,7 @@ async fn outlast_a_full_disk(disk: SmallDisk) {
     snapshot(&quorum).await;
 
     let quorum = restart(quorum, &dir).await;
-    commit(&quorum, Record::BrokerStarted { id: NODE }).await;
+    commit(&quorum, register(&quorum.image(), NODE, false)).await;
     commit(&quorum, set_configs(ConfigTarget::Topic(topic_id(0)), "lower")).await;
     let stale = || vec![set_configs(ConfigTarget::Topic(topic_id(0)), &"x".repeat(10_000))];
     while quorum.propose(stale()).await.is_ok() {}

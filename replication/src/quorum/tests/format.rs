@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use openraft::{BasicNode, LeaderId};
-use spliceway_protocol::{BrokerId, LeaderEpoch, Uuid};
+use spliceway_protocol::{BrokerId, LeaderEpoch, Offset, Uuid};
 
 use crate::fixtures::{NODE, configs, create, remove, set_configs, topic_id};
 use crate::quorum::codec::Stored;
@@ -11,7 +11,10 @@ use crate::quorum::frame::{decode_file, encode_file, encode_frame};
 use crate::quorum::types::{
     Entry, Item, LogId, MemberId, Membership, Payload, Snapshot, StoredMembership, Vote,
 };
-use crate::{ConfigTarget, Image, PartitionState, Record, Topic};
+use crate::{
+    BrokerEpoch, BrokerState, ConfigTarget, Election, Image, Incarnation, LogReport, PartitionId,
+    PartitionState, Policy, Reassignment, Record, Registration, Topic,
+};
 
 const MEMBER: MemberId = MemberId { node: NODE, directory: Uuid([0xdd; 16]) };
 
@@ -24,7 +27,22 @@ fn membership() -> Membership {
     Membership::new(vec![BTreeSet::from([MEMBER])], addresses)
 }
 
-fn every_record() -> [Record; 9] {
+fn report() -> LogReport {
+    LogReport { start: Offset(5), end: Offset(7), epochs: vec![(LeaderEpoch(2), Offset(6))] }
+}
+
+fn every_record() -> [Record; 19] {
+    let (partition, leader_epoch) = (PartitionId { topic: topic_id(1), index: 9 }, LeaderEpoch(3));
+    let broker = Incarnation { id: NODE, epoch: BrokerEpoch(1) };
+    let registration = Registration {
+        id: NODE,
+        process: Uuid([0xee; 16]),
+        directory: MEMBER.directory,
+        rack: Some("r".into()),
+        host: "h".into(),
+        port: 2,
+        cluster_address: "h:1".into(),
+    };
     let assignments = vec![vec![BrokerId(2)]];
     [
         Record::FoundCluster { id: Uuid([0xcc; 16]) },
@@ -35,7 +53,23 @@ fn every_record() -> [Record; 9] {
         set_configs(ConfigTarget::Broker(NODE), "v"),
         set_configs(ConfigTarget::Topic(topic_id(1)), "v"),
         Record::AllocateProducerIds { count: 1000 },
-        Record::BrokerStarted { id: NODE },
+        Record::SetPolicy { policy: Policy { min_isr: Some(2), unclean_elections: true } },
+        Record::RegisterBroker { registration, replaces: None, stopped_cleanly: true },
+        Record::SetBrokerState { broker, state: BrokerState::Fenced },
+        Record::UnregisterBroker { id: BrokerId(2) },
+        Record::AlterIsr {
+            partition,
+            partition_epoch: 4,
+            joining: vec![broker],
+            leaving: vec![BrokerId(2)],
+            synced: true,
+        },
+        Record::Resign { partition, leader_epoch, successor: NODE },
+        Record::ReportLog { partition, leader_epoch, broker, log: report() },
+        Record::ReplicaOffline { partition, broker },
+        Record::RaiseEpoch { partition, above: leader_epoch },
+        Record::ElectLeader { partition, election: Election::Unclean },
+        Record::Reassign { partition, target: Some(vec![NODE]) },
     ]
 }
 
@@ -48,6 +82,16 @@ fn image() -> Image {
         partition_epoch: 4,
         replicas: vec![NODE, BrokerId(2)],
         isr: vec![NODE],
+        min_isr: 2,
+        eligible: vec![BrokerId(3)],
+        departed: vec![BrokerId(4)],
+        awaited: vec![BrokerId(5)],
+        offline: vec![BrokerId(6)],
+        reports: [(NODE, report())].into(),
+        reassignment: Some(Box::new(Reassignment {
+            original: vec![NODE],
+            target: vec![BrokerId(2)],
+        })),
     }];
     image.put_topic(Topic { id: topic_id(1), name: "t".into(), partitions, configs: configs("v") });
     image.remember_removal(topic_id(2));

@@ -12,7 +12,7 @@ use spliceway_protocol::{BrokerId, Uuid};
 use tempfile::tempdir;
 
 use super::{commit, open, purged_through, restart, snapshot, stored};
-use crate::fixtures::{NODE, create, remove, set_configs, topic_id};
+use crate::fixtures::{NODE, create, register, remove, set_configs, topic_id};
 use crate::quorum::MAX_ENTRIES_PER_SNAPSHOT;
 use crate::quorum::log_file::DRAFT_NAME;
 use crate::quorum::proposer::MAX_PROPOSAL_BYTES;
@@ -29,6 +29,7 @@ async fn the_first_start_founds_a_cluster_that_later_starts_keep() {
     let directory_id = quorum.directory_id();
     assert_ne!(quorum.image().cluster_id(), Uuid::ZERO);
 
+    commit(&quorum, register(&quorum.image(), NODE, false)).await;
     let quorum = restart(quorum, &dir).await;
     assert_eq!((quorum.node_id(), quorum.directory_id()), (BrokerId(7), directory_id));
     quorum.shutdown().await;
@@ -135,7 +136,7 @@ async fn everything_survives_a_restart_from_entries_and_from_a_snapshot() {
         set_configs(ConfigTarget::Broker(NODE), "b"),
         set_configs(ConfigTarget::Topic(topic_id(1)), "c"),
         Record::AllocateProducerIds { count: 1000 },
-        Record::BrokerStarted { id: NODE },
+        register(&quorum.image(), NODE, false),
     ] {
         commit(&quorum, record).await;
     }
@@ -198,9 +199,9 @@ async fn a_followers_truncation_and_installed_snapshot_survive_a_restart() {
     let dir = tempdir().unwrap();
     let reopen = async |store: Store| {
         store.close().await;
-        Store::open(dir.path().into(), None).await.unwrap()
+        Store::open(dir.path().into(), None, true).await.unwrap()
     };
-    let mut store = Store::open(dir.path().into(), None).await.unwrap();
+    let mut store = Store::open(dir.path().into(), None, true).await.unwrap();
     let founding = store.state().last_log_id().unwrap();
     store.truncate(founding).await.unwrap();
     let mut store = reopen(store).await;
@@ -208,6 +209,7 @@ async fn a_followers_truncation_and_installed_snapshot_survive_a_restart() {
 
     let last = LogId::new(LeaderId::new(5, 2.into()), 100);
     let mut sent = types::Snapshot { last_applied: Some(last), ..Default::default() };
+    sent.image.apply(&register(&sent.image, NODE, false)).unwrap();
     sent.image.apply(&create(1, "t", 1)).unwrap();
     let Snapshot { meta, snapshot: image } = sent.clone().into();
     store.purge(last).await.unwrap();

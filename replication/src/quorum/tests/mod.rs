@@ -1,3 +1,4 @@
+mod cluster;
 mod disk;
 mod format;
 mod lifecycle;
@@ -10,9 +11,15 @@ use super::frame::{self, Contents};
 use super::log_file::FILE_NAME;
 use super::{Committed, Quorum};
 use crate::Record;
+use crate::fixtures::{NODE, register};
 
+/// A node that runs alone, and on whose broker topics can be created.
 async fn open(dir: impl AsRef<Path>) -> Quorum {
-    Quorum::open(dir, None).await.unwrap()
+    let quorum = Quorum::open(dir, None).await.unwrap();
+    if quorum.image().broker(NODE).is_none() {
+        commit(&quorum, register(&quorum.image(), NODE, false)).await;
+    }
+    quorum
 }
 
 /// Commits a record that must take effect.

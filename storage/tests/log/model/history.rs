@@ -70,7 +70,8 @@ impl History {
             let [epoch, next] = [0, 1].map(|at| pair[at].header.leader_epoch.unwrap());
             if epoch != next {
                 let end = pair[1].header.base_offset;
-                assert_eq!(owner.log.end_of_epoch(epoch), Some((epoch, end)));
+                let epochs = [end + -1, end].map(|offset| owner.log.epoch_at(offset));
+                assert_eq!(epochs, [Some(epoch), Some(next)]);
             }
         }
         Ok(())

@@ -1,0 +1,69 @@
+//! DescribeQuorum: the members of the metadata quorum, as its leader sees them.
+
+use spliceway_protocol::ErrorCode;
+use spliceway_protocol::messages::{
+    DescribeQuorumRequest, DescribeQuorumResponse, DescribedQuorum, DescribedQuorumTopic,
+    QuorumListener, QuorumNode, QuorumReplica,
+};
+use spliceway_replication::{Description, MemberStatus};
+
+use super::Context;
+use crate::controller::Refusal;
+use crate::settings::Address;
+
+pub(super) async fn handle(cx: &Context, request: DescribeQuorumRequest) -> DescribeQuorumResponse {
+    let described = match request == DescribeQuorumRequest::of_metadata() {
+        true => cx.node().cluster.quorum.describe().await.map_err(Refusal::from),
+        false => Err(Refusal::new(
+            ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+            "Only the metadata has a quorum.",
+        )),
+    };
+    match described {
+        Ok(quorum) => DescribeQuorumResponse {
+            topics: vec![DescribedQuorumTopic {
+                topic_name: DescribeQuorumRequest::METADATA_TOPIC.into(),
+                partitions: vec![describe(&quorum)],
+            }],
+            nodes: quorum.members.iter().filter(|member| member.is_voter).map(node).collect(),
+            ..Default::default()
+        },
+        Err(Refusal { code, message }) => DescribeQuorumResponse {
+            error_code: code,
+            error_message: Some(message),
+            ..Default::default()
+        },
+    }
+}
+
+fn describe(quorum: &Description) -> DescribedQuorum {
+    let replica = |member: &MemberStatus| QuorumReplica {
+        replica_id: member.id.node.0,
+        replica_directory_id: member.id.directory,
+        log_end_offset: member.entries.map_or(-1, |entries| entries as i64),
+        last_fetch_timestamp: member.answered_ms.unwrap_or(-1),
+        last_caught_up_timestamp: member
+            .answered_ms
+            .filter(|_| member.entries >= Some(quorum.applied))
+            .unwrap_or(-1),
+    };
+    let members =
+        |votes| quorum.members.iter().filter(|it| it.is_voter == votes).map(replica).collect();
+    DescribedQuorum {
+        leader_id: quorum.leader.0,
+        leader_epoch: quorum.term as i32,
+        high_watermark: quorum.applied as i64,
+        current_voters: members(true),
+        observers: members(false),
+        ..Default::default()
+    }
+}
+
+fn node(member: &MemberStatus) -> QuorumNode {
+    let listener =
+        |Address { host, port }| QuorumListener { name: "CONTROLLER".into(), host, port };
+    QuorumNode {
+        node_id: member.id.node.0,
+        listeners: Address::parse(&member.address).map(listener).into_iter().collect(),
+    }
+}

@@ -1,0 +1,58 @@
+//! ElectLeaders: back to the preferred replica, or to whichever is left (KIP-460).
+
+use spliceway_protocol::ErrorCode;
+use spliceway_protocol::messages::{
+    ElectLeadersRequest, ElectLeadersResponse, ElectedTopic, ElectionTopic,
+};
+use spliceway_replication::{Election, Image, PartitionState};
+
+use super::Context;
+use crate::controller::{MAX_CHANGES, partitions};
+
+pub(super) async fn handle(cx: &Context, request: ElectLeadersRequest) -> ElectLeadersResponse {
+    let election = match request.election_type {
+        ElectLeadersRequest::PREFERRED => Election::Preferred,
+        ElectLeadersRequest::UNCLEAN => Election::Unclean,
+        _ => {
+            return ElectLeadersResponse {
+                error_code: ErrorCode::INVALID_REQUEST,
+                ..Default::default()
+            };
+        }
+    };
+    let topics = request.topics.unwrap_or_else(|| in_need(&cx.image(), election));
+    let asked =
+        topics.iter().flat_map(|topic| topic.partitions.iter().map(|index| (&topic.name, *index)));
+    let mut results = Vec::new();
+    for asked in asked.collect::<Vec<_>>().chunks(MAX_CHANGES) {
+        let plan = |image: &Image, &(topic, index): &(&String, i32)| {
+            partitions::elect(image, topic, index, election)
+        };
+        results.extend(cx.node().controller.change(asked, false, plan).await);
+    }
+
+    let mut results = results.into_iter();
+    let topics = topics.into_iter().map(|ElectionTopic { name, partitions }| {
+        let outcomes = partitions.into_iter().zip(&mut results);
+        ElectedTopic {
+            name,
+            partitions: outcomes.map(|(index, it)| partitions::outcome(index, it)).collect(),
+        }
+    });
+    ElectLeadersResponse { topics: topics.collect(), ..Default::default() }
+}
+
+fn in_need(image: &Image, election: Election) -> Vec<ElectionTopic> {
+    let needs = |state: &PartitionState| match election {
+        Election::Preferred => state.leader != Some(state.replicas[0]),
+        Election::Unclean => state.leader.is_none(),
+    };
+    let topics = image.topics().map(|topic| {
+        let needy = (0..).zip(&topic.partitions).filter(|(_, state)| needs(state));
+        ElectionTopic {
+            name: topic.name.clone(),
+            partitions: needy.map(|(index, _)| index).collect(),
+        }
+    });
+    topics.collect()
+}

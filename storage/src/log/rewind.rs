@@ -1,0 +1,146 @@
+//! Taking the end off a log, or all of it.
+//!
+//! Readers may hold regions of the part that goes, and sockets may hold its pages. So no position
+//! of a file is ever written twice: the segment is cut where it is, and the log goes on in a new
+//! one. Such a reader meets the end of its file or zeros, and never other records.
+
+use std::sync::Arc;
+
+use spliceway_protocol::Offset;
+
+use super::Log;
+use super::recovery::{discard, take_inventory};
+use crate::data_dir::{Checkpoint, PartitionDir};
+use crate::disk::{Access, Patience};
+use crate::segment::index::{Entry, OffsetEntry, TimeEntry};
+use crate::segment::{FileKind, Seek};
+use crate::{LogConfig, Result};
+
+/// Where a log is to end.
+#[derive(Debug, Clone, Copy)]
+enum Cut {
+    /// The segment at `base` keeps `size` bytes.
+    Within { base: Offset, size: u64, end: Offset },
+    /// The log starts again, empty.
+    Everything { start: Offset },
+}
+
+/// Finds the place of a cut, and changes nothing.
+pub struct CutLookup {
+    offset: Offset,
+    seek: Option<Seek>,
+}
+
+/// A place at which [`Log::rewind`] can cut the log that it was found in.
+pub struct CutPoint(Cut);
+
+impl CutPoint {
+    /// Nothing is kept, and the next record gets `start`.
+    pub fn restart_at(start: Offset) -> Self {
+        Self(Cut::Everything { start })
+    }
+}
+
+impl CutLookup {
+    pub fn run(&self) -> Result<CutPoint> {
+        let Some(seek) = &self.seek else { return Ok(CutPoint::restart_at(self.offset)) };
+        let (base, file) = (seek.files.base, seek.files.log(Patience::Wait)?);
+        let last = seek.last_complete(&file)?;
+        let (size, end) = last.map_or((0, base), |last| (last.end(), last.header.next_offset()));
+        Ok(CutPoint(Cut::Within { base, size, end }))
+    }
+}
+
+/// Cuts the files of a log, and opens it again. After a shortage it may be run again.
+pub struct Rewind {
+    dir: Arc<PartitionDir>,
+    config: Arc<LogConfig>,
+    cut: Cut,
+    /// A checkpoint vouches for records that go.
+    lowers_checkpoints: bool,
+}
+
+/// The checkpoints that speak of records, and so must never pass the end of the log.
+const BELOW_THE_END: [Checkpoint; 3] =
+    [Checkpoint::RecoveryPoint, Checkpoint::Cleaned, Checkpoint::Committed];
+
+impl Log {
+    /// The search for the cut that keeps just the batches that end before `offset`.
+    pub fn find_cut(&self, offset: Offset) -> CutLookup {
+        let segment = self.segments.iter().rfind(|segment| segment.base() <= offset);
+        let segment = segment.filter(|_| offset > self.start);
+        CutLookup { offset, seek: segment.map(|segment| segment.seek(offset + -1)) }
+    }
+
+    /// Closes the log, whose jobs must all have ended. Like [`Self::close`], this may block.
+    pub fn rewind(self, CutPoint(cut): CutPoint) -> Rewind {
+        let (dir, config) = (self.dir.clone(), self.config.clone());
+        self.close();
+        let passes = |checkpoint| dir.checkpoint(checkpoint) > Some(cut.kept());
+        Rewind { lowers_checkpoints: BELOW_THE_END.into_iter().any(passes), dir, config, cut }
+    }
+}
+
+impl Cut {
+    fn kept(self) -> Offset {
+        match self {
+            Self::Within { end, .. } => end,
+            Self::Everything { .. } => Offset(0),
+        }
+    }
+}
+
+impl Rewind {
+    /// The cut is durable on return. A crash before that leaves more of the log, but no hole.
+    pub fn run(&self, now_ms: i64) -> Result<Log> {
+        let dir = &self.dir;
+        if self.lowers_checkpoints {
+            BELOW_THE_END.into_iter().for_each(|it| dir.lower_checkpoint(it, self.cut.kept()));
+            dir.parent.save_checkpoints()?;
+        }
+        match self.cut {
+            Cut::Within { base, size, end } => {
+                self.discard_after(Some(base), Some(end))?;
+                dir.parent.with_reserve(|| self.cut_segment(base, size, end))?;
+            }
+            Cut::Everything { start } => {
+                self.discard_after(None, None)?;
+                dir.lower_checkpoint(Checkpoint::LogStart, start);
+                dir.save_checkpoint(Checkpoint::LogStart, start)?;
+            }
+        }
+        let mut log = Log::recover(dir.clone(), self.config.clone(), now_ms)?;
+        if let Some(roll) = log.begin_roll() {
+            log.finish_roll(roll.run_to_free_space()?, now_ms);
+        }
+        Ok(log)
+    }
+
+    fn discard_after(&self, segment: Option<Offset>, snapshot: Option<Offset>) -> Result<()> {
+        let (mut bases, snapshots) = take_inventory(&self.dir)?;
+        for offset in snapshots.into_iter().filter(|offset| Some(*offset) > snapshot) {
+            self.dir.folder.discard(&FileKind::Snapshot.name(offset))?;
+        }
+        bases.retain(|base| Some(*base) > segment);
+        if bases.is_empty() { Ok(()) } else { discard(&self.dir, &bases) }
+    }
+
+    fn cut_segment(&self, base: Offset, size: u64, end: Offset) -> Result<()> {
+        let (folder, name) = (&self.dir.folder, FileKind::Log.name(base));
+        self.cut_index::<OffsetEntry>(base, end)?;
+        self.cut_index::<TimeEntry>(base, end)?;
+        match size {
+            0 => folder.replace(&name, &[], true),
+            _ => folder.open(&name, Access::Update)?.cut(size),
+        }
+    }
+
+    /// Writes a new file, because a lookup may have the old one mapped.
+    fn cut_index<E: Entry>(&self, base: Offset, end: Offset) -> Result<()> {
+        let (folder, name) = (&self.dir.folder, E::KIND.name(base));
+        let bytes = folder.read(&name)?.unwrap_or_default();
+        let entries = bytes.chunks_exact(E::BYTES).map(E::decode);
+        let kept = entries.take_while(|entry| i64::from(entry.offset()) < end - base).count();
+        folder.replace(&name, &bytes[..kept * E::BYTES], false)
+    }
+}
