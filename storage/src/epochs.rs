@@ -36,8 +36,11 @@ impl Epochs {
         if self.0.last().is_some_and(|&(last, start)| last == epoch && start <= offset) {
             return;
         }
-        self.0.retain(|&(other, start)| other < epoch && start < offset);
-        self.0.push((epoch, offset));
+        // After a leadership that wrote nothing, copies may continue the epoch before it.
+        self.0.retain(|&(other, start)| other <= epoch && start < offset);
+        if self.latest() != Some(epoch) {
+            self.0.push((epoch, offset));
+        }
     }
 
     pub(crate) fn entries(&self) -> &[(LeaderEpoch, Offset)] {
@@ -79,6 +82,13 @@ mod tests {
         actual.assign(LeaderEpoch(2), Offset(5));
         actual.assign(LeaderEpoch(2), Offset(9));
         assert_eq!(actual, epochs(&[(0, 0), (2, 5)]));
+    }
+
+    #[test]
+    fn an_epoch_keeps_its_start_when_it_goes_on_after_one_without_records() {
+        let mut actual = epochs(&[(1, 0), (3, 5), (4, 9)]);
+        actual.assign(LeaderEpoch(3), Offset(9));
+        assert_eq!(actual, epochs(&[(1, 0), (3, 5)]));
     }
 
     #[test]

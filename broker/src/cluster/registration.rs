@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use spliceway_protocol::Offset;
-use spliceway_replication::{PartitionId, Position, ProposeError, Record, Registration};
+use spliceway_replication::{Broker, PartitionId, Position, ProposeError, Record, Registration};
 
 use super::clean_stop;
 use crate::node::Node;
 use crate::settings::{Address, Settings};
+
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// Where others reach this broker.
 pub struct Addresses {
@@ -61,8 +64,9 @@ pub(super) async fn survey_logs(node: &Node) -> BTreeMap<PartitionId, (Position,
     logs
 }
 
-/// Returns once every shard knows of the registration. The logs must be open.
-pub async fn register(node: &Node, addresses: &Addresses) -> Result<()> {
+/// Returns once every shard knows of the registration. The logs must be open, and those that were
+/// `missing` from the disks begun again.
+pub async fn register(node: &Node, addresses: &Addresses, missing: &[PartitionId]) -> Result<()> {
     let (quorum, logs) = (&node.cluster.quorum, survey_logs(node).await);
     let registration = Registration {
         id: node.id,
@@ -75,10 +79,17 @@ pub async fn register(node: &Node, addresses: &Addresses) -> Result<()> {
     };
     let mut image = quorum.image();
     while node.cluster.me(&image).is_none() {
-        let replaces = image.broker(node.id).map(|broker| broker.epoch);
+        let last_run = image.broker(node.id).map(Broker::incarnation);
+        let replaces = last_run.map(|run| run.epoch);
         let stopped_cleanly = clean_stop::is_intact(node, &image, &logs)?;
         let registration = registration.clone();
-        let mut records = vec![Record::RegisterBroker { registration, replaces, stopped_cleanly }];
+        let replicated = missing
+            .iter()
+            .filter(|id| image.partition(**id).is_some_and(|it| it.replicas.len() > 1));
+        let lost = replicated
+            .filter_map(|&partition| Some(Record::LogMissing { partition, broker: last_run? }));
+        let mut records: Vec<_> = lost.collect();
+        records.push(Record::RegisterBroker { registration, replaces, stopped_cleanly });
         records.extend(logs.iter().filter_map(|(&partition, (end, _))| {
             let current = image.partition(partition)?.leader_epoch;
             Some(Record::RaiseEpoch {
@@ -89,6 +100,7 @@ pub async fn register(node: &Node, addresses: &Addresses) -> Result<()> {
         match quorum.propose(records).await {
             Err(error @ (ProposeError::NoLeader | ProposeError::Undecided)) => {
                 tracing::info!("waiting to register: {error}");
+                tokio::time::sleep(RETRY_AFTER).await;
             }
             committed => drop(committed.context("cannot record the start")?),
         }

@@ -4,7 +4,7 @@
 //! or has failed, sits out the next rounds, so that it holds up no other.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -15,6 +15,7 @@ use spliceway_protocol::{BrokerId, ErrorCode, LeaderEpoch, Offset};
 use spliceway_replication::{Mismatch, PartitionId};
 use tokio::sync::Notify;
 
+use super::leader_of_unopened;
 use super::line::{Line, stalled};
 use super::session::{Asked, Session};
 use crate::engine::{self, Socket};
@@ -65,6 +66,8 @@ pub(super) struct Link {
     shard: Rc<Shard>,
     leader: BrokerId,
     tracks: RefCell<BTreeMap<PartitionId, Rc<Track>>>,
+    /// Partitions whose logs are still being opened.
+    expected: RefCell<BTreeSet<PartitionId>>,
     held_bytes: Cell<usize>,
     /// There may be more to ask for than the last request did.
     has_news: Cell<bool>,
@@ -75,14 +78,18 @@ pub(super) struct Link {
 
 impl Link {
     pub(super) fn new(shard: Rc<Shard>, leader: BrokerId) -> Self {
-        let (tracks, held_bytes, has_news, changed, resume) = Default::default();
-        Self { shard, leader, tracks, held_bytes, has_news, changed, resume }
+        let (tracks, expected, held_bytes, has_news, changed, resume) = Default::default();
+        Self { shard, leader, tracks, expected, held_bytes, has_news, changed, resume }
     }
 
     pub(super) fn add(&self, partition: Rc<Partition>) {
         let track = Track { partition, backoff: Backoff::default() };
         self.tracks.borrow_mut().insert(track.partition.id, Rc::new(track));
         self.announce();
+    }
+
+    pub(super) fn expect(&self, id: PartitionId) {
+        self.expected.borrow_mut().insert(id);
     }
 
     fn announce(&self) {
@@ -113,7 +120,14 @@ impl Link {
     fn is_needed(&self) -> bool {
         let mut tracks = self.tracks.borrow_mut();
         tracks.retain(|_, track| track.partition.following() == Some(self.leader));
-        !tracks.is_empty() && !self.shard.is_stopping()
+        let mut expected = self.expected.borrow_mut();
+        while expected
+            .first()
+            .is_some_and(|id| leader_of_unopened(&self.shard, *id) != Some(self.leader))
+        {
+            expected.pop_first();
+        }
+        !(self.shard.is_stopping() || (tracks.is_empty() && expected.is_empty()))
     }
 
     /// Returns when there is nothing more to follow.

@@ -119,13 +119,13 @@ async fn start(
         tokio::spawn(cluster::upkeep(node.clone()));
     }
 
-    let steward = Steward::start(node.clone(), quorum.images()).await?;
+    let (steward, missing) = Steward::start(node.clone(), quorum.images()).await?;
     tokio::spawn(steward.follow(quorum.images(), applied));
     for volume in &node.volumes {
         tokio::spawn(volumes::keep_checkpoints(volume.clone()));
         tokio::spawn(volumes::keep_purging(volume.clone()));
     }
-    cluster::register(&node, &addresses).await?;
+    cluster::register(&node, &addresses, &missing).await?;
     Ok((node, addresses))
 }
 

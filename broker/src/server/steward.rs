@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use spliceway_protocol::Uuid;
-use spliceway_replication::{Image, Topic, TopicChange};
+use spliceway_replication::{Image, PartitionId, Topic, TopicChange};
 use spliceway_storage::PartitionName;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
@@ -43,8 +43,11 @@ pub struct Steward {
 }
 
 impl Steward {
-    /// Recovers every partition of `image`.
-    pub async fn start(node: Arc<Node>, images: Images) -> anyhow::Result<Self> {
+    /// Recovers every replica that this node has in the latest image. Says which were not there.
+    pub async fn start(
+        node: Arc<Node>,
+        images: Images,
+    ) -> anyhow::Result<(Self, Vec<PartitionId>)> {
         let image = images.borrow().clone();
         let mut steward = Self {
             catalog: Catalog::default(),
@@ -55,9 +58,16 @@ impl Steward {
             node,
         };
         steward.set_throttles(&image);
-        report_progress(steward.apply(image).await).await;
+        report_progress(steward.apply(image.clone()).await).await;
+        let is_found = |id: PartitionId| {
+            let name = image.topic_by_id(id.topic).map(|it| partition_name(it, id.index as usize));
+            name.is_some_and(|name| steward.found.contains_key(&name))
+        };
+        let here =
+            image.partitions().filter(|(_, state)| state.replicas.contains(&steward.node.id));
+        let missing = here.map(|(id, _)| id).filter(|id| !is_found(*id)).collect();
         (steward.found, steward.unseen) = Default::default();
-        Ok(steward)
+        Ok((steward, missing))
     }
 
     /// A failover never waits for the disk work of the changes before it. Only `applied` does.

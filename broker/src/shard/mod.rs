@@ -14,6 +14,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use spliceway_protocol::batch::Validator;
 use spliceway_protocol::{ErrorCode, Uuid};
+use spliceway_replication::PartitionId;
 use tokio::sync::mpsc;
 
 pub use gate::Gate;
@@ -121,12 +122,21 @@ impl Shard {
     }
 
     /// Takes a new catalog, in which the topics `changed` differ from the last.
-    pub fn set_catalog(&self, catalog: Arc<Catalog>, changed: &[Uuid]) {
+    pub fn set_catalog(self: &Rc<Self>, catalog: Arc<Catalog>, changed: &[Uuid]) {
         self.catalog.replace(catalog.clone());
-        let topics = changed.iter().filter_map(|id| catalog.by_id(*id).ok());
-        let homes = topics.flat_map(|topic| topic.homes.iter().flatten());
-        let here = homes.filter(|home| home.route.shard == self.id);
-        here.filter_map(|home| self.partition(home.route.key).ok()).for_each(|it| it.refresh());
+        for local in changed.iter().filter_map(|id| catalog.by_id(*id).ok()) {
+            for (index, home) in (0..).zip(&local.homes) {
+                let Some(home) = home.as_ref().filter(|it| it.route.shard == self.id) else {
+                    continue;
+                };
+                match self.partition(home.route.key) {
+                    Ok(partition) => partition.refresh(),
+                    Err(_) => {
+                        self.followers.expect(self, PartitionId { topic: local.topic.id, index })
+                    }
+                }
+            }
+        }
     }
 
     #[inline]

@@ -57,6 +57,9 @@ impl Image {
             Record::ReplicaOffline { partition, broker } => {
                 self.change(*partition, |it| it.take_offline(*broker))?;
             }
+            Record::LogMissing { partition, broker } => {
+                self.change(*partition, |it| it.lose_log(*broker))?;
+            }
             Record::RaiseEpoch { partition, above } => {
                 self.change(*partition, |it| it.raise_epoch(*above))?;
             }

@@ -152,6 +152,10 @@ impl<'a> Change<'a> {
         Ok(())
     }
 
+    pub(super) fn lose_log(&mut self, broker: Incarnation) -> Result<(), Rejection> {
+        self.check_replica(broker).map(|()| self.depart(broker.id, Departure::Wiped))
+    }
+
     fn join(&mut self, id: BrokerId) {
         let state = &mut self.state;
         for ids in [&mut state.isr, &mut state.eligible, &mut state.departed, &mut state.awaited] {

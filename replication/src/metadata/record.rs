@@ -87,6 +87,11 @@ pub enum Record {
         partition: PartitionId,
         broker: Incarnation,
     },
+    /// From a broker that starts without one of its logs, about its last run.
+    LogMissing {
+        partition: PartitionId,
+        broker: Incarnation,
+    },
     /// For a log that was imported with the epochs of another cluster.
     RaiseEpoch {
         partition: PartitionId,

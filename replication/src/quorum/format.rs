@@ -48,6 +48,7 @@ stored_enum!(Record {
     15 => RaiseEpoch { partition, above },
     16 => ElectLeader { partition, election },
     17 => Reassign { partition, target },
+    18 => LogMissing { partition, broker },
 });
 
 stored_enum!(BrokerState {

@@ -140,8 +140,10 @@ impl Quorum {
             _ if self.leadership().is_none() => encode::<()>(Err(ProposeError::NoLeader)),
             Request::Propose(records) => encode(self.commit(records).await),
             Request::ReadVersion => {
-                let read = raft.get_read_log_id().await.map_err(|_| ProposeError::NoLeader);
-                encode(read.map(|(last, _)| last.map_or(0, |id| id.index)))
+                // Not the commit index: a leader that restarts resumes its term with an old one.
+                let version = self.store.state().last_log_id().map_or(0, |id| id.index);
+                let confirmed = raft.get_read_log_id().await.map_err(|_| ProposeError::NoLeader);
+                encode(confirmed.map(|_| version))
             }
             Request::Describe => encode(Ok(self.description())),
             Request::Join(applicant) => encode(self.admit(applicant).await),

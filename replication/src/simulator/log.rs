@@ -40,8 +40,8 @@ impl Log {
 
     pub fn begin_epoch(&mut self, epoch: LeaderEpoch) {
         let end = self.end();
+        self.epochs.retain(|&(other, start)| other <= epoch && start < end);
         if self.epochs.last().is_none_or(|(last, _)| *last != epoch) {
-            self.epochs.retain(|&(other, start)| other < epoch && start < end);
             self.epochs.push((epoch, end));
         }
     }

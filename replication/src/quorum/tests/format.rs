@@ -31,7 +31,7 @@ fn report() -> LogReport {
     LogReport { start: Offset(5), end: Offset(7), epochs: vec![(LeaderEpoch(2), Offset(6))] }
 }
 
-fn every_record() -> [Record; 19] {
+fn every_record() -> [Record; 20] {
     let (partition, leader_epoch) = (PartitionId { topic: topic_id(1), index: 9 }, LeaderEpoch(3));
     let broker = Incarnation { id: NODE, epoch: BrokerEpoch(1) };
     let registration = Registration {
@@ -70,6 +70,7 @@ fn every_record() -> [Record; 19] {
         Record::RaiseEpoch { partition, above: leader_epoch },
         Record::ElectLeader { partition, election: Election::Unclean },
         Record::Reassign { partition, target: Some(vec![NODE]) },
+        Record::LogMissing { partition, broker },
     ]
 }
 
