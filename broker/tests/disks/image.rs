@@ -97,6 +97,10 @@ impl Image {
         run(as_root("xfs_io").args(["-x", "-c", "shutdown"]).arg(&self.root));
     }
 
+    pub fn sync(&self) {
+        rustix::fs::syncfs(File::open(&self.root).unwrap()).unwrap();
+    }
+
     /// Blocks all writes, until the result is dropped.
     pub fn freeze(&self) -> Held {
         self.assert_mounted();

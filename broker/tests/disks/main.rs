@@ -8,4 +8,5 @@ mod harness;
 mod full;
 mod image;
 mod power_loss;
+mod replicated;
 mod several;
