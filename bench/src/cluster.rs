@@ -5,6 +5,7 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
 use spliceway_protocol::client::Client;
 use spliceway_protocol::messages::*;
 use spliceway_protocol::{ErrorCode, Offset, ProducerId, Request, Uuid};
@@ -16,6 +17,30 @@ pub const PATIENCE: Duration = Duration::from_secs(300);
 
 /// How long a topic that is said not to exist may take to appear.
 const PROPAGATION: Duration = Duration::from_secs(10);
+
+/// The partitions of a new topic.
+pub enum Layout {
+    /// The broker places them. `None` leaves it the number of replicas too.
+    Spread { partitions: usize, replicas: Option<usize> },
+    /// The brokers of each partition, with its leader first.
+    Assigned(Vec<Vec<i32>>),
+}
+
+impl From<Layout> for CreatableTopic {
+    fn from(layout: Layout) -> Self {
+        match layout {
+            Layout::Spread { partitions, replicas } => Self {
+                num_partitions: partitions as i32,
+                replication_factor: replicas.map_or(-1, |replicas| replicas as i16),
+                ..Self::default()
+            },
+            Layout::Assigned(brokers) => {
+                let assign = |(index, broker_ids)| CreatableAssignment { index, broker_ids };
+                Self { assignments: (0..).zip(brokers).map(assign).collect(), ..Self::default() }
+            }
+        }
+    }
+}
 
 /// A blocking connection that speaks the newest versions that both ends know.
 pub struct Session {
@@ -62,22 +87,18 @@ impl Session {
         })
     }
 
-    /// Creates a topic with the broker's default replication. False if it exists already.
+    /// Creates a topic. False if it exists already.
     pub fn create_topic(
         &mut self,
         name: &str,
-        partitions: usize,
+        layout: Layout,
         configs: &[(&str, &str)],
     ) -> Result<bool> {
         let configs = configs
             .iter()
             .map(|&(name, value)| CreatableConfig { name: name.into(), value: Some(value.into()) });
-        let topic = CreatableTopic {
-            name: name.into(),
-            num_partitions: partitions as i32,
-            configs: configs.collect(),
-            ..Default::default()
-        };
+        let topic =
+            CreatableTopic { name: name.into(), configs: configs.collect(), ..layout.into() };
         let timeout_ms = PATIENCE.as_millis() as i32;
         let request = CreateTopicsRequest { topics: vec![topic], timeout_ms, validate_only: false };
         let created = sole(self.call(&request)?.topics)?;
@@ -112,6 +133,24 @@ impl Session {
         })?;
         topic.offsets(Edge::End)?;
         Ok(topic)
+    }
+
+    pub fn live_brokers(&mut self) -> Result<usize> {
+        let request = MetadataRequest { topics: Some(Vec::new()), ..Default::default() };
+        Ok(self.call(&request)?.brokers.len())
+    }
+
+    /// The partitions in order, as this broker sees them now.
+    pub fn partitions(&mut self, topic: &str) -> Result<Vec<MetadataPartition>> {
+        let mut partitions = sole(self.metadata(topic)?.topics)?.partitions;
+        partitions.sort_by_key(|partition| partition.index);
+        Ok(partitions)
+    }
+
+    /// Whether every partition has this many replicas in sync.
+    pub fn is_in_sync(&mut self, topic: &str, replicas: usize) -> Result<bool> {
+        let partitions = self.partitions(topic)?;
+        Ok(!partitions.is_empty() && partitions.iter().all(|it| it.isr_nodes.len() == replicas))
     }
 
     fn metadata(&mut self, name: &str) -> Result<MetadataResponse> {
@@ -203,6 +242,17 @@ impl Topic {
         });
         let topic = ListOffsetsTopic { name: self.name.clone(), partitions: partitions.collect() };
         ListOffsetsRequest { topics: vec![topic], timeout_ms: 30_000, ..Default::default() }
+    }
+
+    /// One fetch from a partition's leader, which gives at least a whole batch if there is any.
+    pub fn read(&self, partition: i32, from: Offset, max_bytes: i32) -> Result<Bytes> {
+        let leader = self.leaders.iter().find(|(_, led)| led.contains(&partition));
+        let (address, _) = leader.with_context(|| format!("there is no partition {partition}"))?;
+        let request = self.fetch([(partition, from)].into_iter(), max_bytes);
+        let fetched = sole(sole(Session::open(address)?.call(&request)?.topics)?.partitions)?;
+        let code = fetched.error_code;
+        ensure!(!code.is_error(), "partition {partition} refused a read at {from}: {code}");
+        Ok(fetched.records.map(|it| it.into_bytes()).unwrap_or_default())
     }
 
     /// A sessionless Fetch that waits for at least one byte.

@@ -16,6 +16,7 @@ pub enum Workload {
     Start,
     Memory,
     Durable,
+    Replicated,
     Drain,
     ProduceCompressed,
     Partitions,
@@ -31,9 +32,15 @@ impl Workload {
             Self::Start => 1,
             Self::ProduceBulk | Self::FetchBacklog | Self::Latency | Self::Drain => 4,
             Self::ProduceSmall | Self::Durable | Self::ProduceCompressed => 16,
+            Self::Replicated => 96,
             Self::ProduceKeyed | Self::Memory => 288,
             Self::Partitions => 10_000,
         }
+    }
+
+    /// The brokers of the row, each of which holds every partition.
+    pub fn replicas(self) -> usize {
+        if self == Self::Replicated { 3 } else { 1 }
     }
 
     pub fn producers(self) -> ProducerShape {
@@ -49,6 +56,8 @@ impl Workload {
                 shape.payload.key_bytes = 16;
                 shape
             }
+            // With three leaders, about as many connections and logs as `produce-keyed` has.
+            Self::Replicated => ProducerShape { connections: 32, ..Self::ProduceKeyed.producers() },
             Self::ProduceBulk => shape(4, KIB, 512 * KIB),
             Self::FetchBacklog | Self::Drain => shape(4, KIB, 16 * KIB),
             Self::Latency => shape(8, KIB, 0),
@@ -65,6 +74,7 @@ impl Workload {
     pub fn topic_configs(self) -> &'static [(&'static str, &'static str)] {
         match self {
             Self::Durable => &[("flush.messages", "1")],
+            Self::Replicated => &[("min.insync.replicas", "2")],
             Self::Drain => &[("segment.bytes", "4194304"), ("retention.bytes", "8388608")],
             _ => &[],
         }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use spliceway_protocol::batch::Codec;
 
 use super::Common;
-use crate::cluster::Session;
+use crate::cluster::{Layout, Session};
 use crate::load::{Acks, Generator, Pace, Payload, ProducerShape};
 use crate::units::{parse_count, parse_positive, parse_size};
 use crate::workload::Workload;
@@ -68,9 +68,12 @@ impl Produce {
             None => "bench".into(),
         });
         let partitions = self.partitions.or(self.workload.map(Workload::partitions));
+        let replicas = self.workload.map(Workload::replicas).filter(|&replicas| replicas > 1);
+        let layout =
+            Layout::Spread { partitions: partitions.unwrap_or(DEFAULT_PARTITIONS), replicas };
         let configs = self.workload.map(Workload::topic_configs).unwrap_or_default();
         let mut session = Session::open(&self.common.bootstrap_server)?;
-        if !session.create_topic(&name, partitions.unwrap_or(DEFAULT_PARTITIONS), configs)? {
+        if !session.create_topic(&name, layout, configs)? {
             eprintln!("{name} exists, and keeps its partitions and settings");
         }
         let generator = Generator::producing(&session.topic(&name)?, shape, self.common.threads)?;

@@ -30,23 +30,33 @@ pub struct Load {
     pub producers: ProducerShape,
     /// Records a second, for an open loop.
     pub rate: Option<f64>,
+    /// Records a second for an open loop that follows the run, and gives its latency.
+    pub latency_rate: Option<f64>,
 }
 
 impl From<Workload> for Load {
     fn from(workload: Workload) -> Self {
         let rate = (workload == Workload::Drain).then_some(DRAIN_RATE);
-        Self { workload, producers: workload.producers(), rate }
+        Self { workload, producers: workload.producers(), rate, latency_rate: None }
     }
 }
 
 impl Load {
+    /// What the generator may send in a run, so that all replicas together keep to the limit.
+    fn max_bytes(self, rig: &Rig) -> usize {
+        rig.options.max_bytes() / self.workload.replicas()
+    }
+
     /// One whole measurement of a paused broker.
     pub fn measure(self, rig: &Rig, broker: &Broker, placement: Placement) -> Result<Sample> {
         broker.awake(rig, placement, || {
             let mut bout = Bout::open(rig, broker, self)?;
             let expected = broker.appetite.get().saturating_add(WARM_MARGIN_BYTES);
             host::warm_memory(expected.min(rig.options.max_bytes()))?;
-            let sample = bout.run(rig.options.run_length())?;
+            let mut sample = bout.run(rig.options.run_length())?;
+            if let Some(rate) = self.latency_rate {
+                bout.time_writes(rate, &mut sample)?;
+            }
             bout.check_conditions(&sample)?;
             bout.close()?;
             Ok(sample)
@@ -95,16 +105,16 @@ impl<'a> Bout<'a> {
     /// Whether another run could take the topic far past the limit on bytes.
     pub fn is_full(&self) -> bool {
         self.load.workload != Workload::FetchBacklog
-            && self.ledger.wire_bytes > self.rig.options.max_bytes() / 2
+            && self.ledger.wire_bytes > self.load.max_bytes(self.rig) / 2
     }
 
     pub fn run(&mut self, duration: Duration) -> Result<Sample> {
         let Some(cold) = self.cold.as_ref().map(|ledger| ledger.topic.clone()) else {
             return self.run_generator(duration);
         };
-        let (process, data_dir) = (self.broker.process()?, self.broker.data_dir());
+        let (broker, data_dir) = (self.broker, self.broker.data_dir());
         host::evict(&data_dir, &cold.name)?;
-        let (start_before, read_before) = (self.log_start()?, process.disk_read_bytes()?);
+        let (start_before, read_before) = (self.log_start()?, broker.disk_read_bytes()?);
         let (mut sample, drained) = std::thread::scope(|scope| {
             let drainer = scope.spawn(|| drain(&cold, &data_dir, Instant::now() + duration));
             (self.run_generator(duration), drainer.join().expect("the drainer does not panic"))
@@ -113,7 +123,7 @@ impl<'a> Bout<'a> {
             let drained_mb = drained? as f64 / MB;
             sample.per_cpu_second += drained_mb / (sample.broker_cpu * sample.seconds);
             sample.note("drained MB/s", drained_mb / sample.seconds);
-            let read_mb = (process.disk_read_bytes()? - read_before) as f64 / MB;
+            let read_mb = (broker.disk_read_bytes()? - read_before) as f64 / MB;
             sample.note(DISK_READS, read_mb / sample.seconds);
             sample.note(DELETED, (self.log_start()? - start_before) as f64);
         }
@@ -125,25 +135,29 @@ impl<'a> Bout<'a> {
     }
 
     fn run_generator(&mut self, duration: Duration) -> Result<Sample> {
-        let (workload, process) = (self.load.workload, self.broker.process()?);
-        let max_bytes = self.rig.options.max_bytes();
+        let (workload, broker) = (self.load.workload, self.broker);
+        let max_bytes = self.load.max_bytes(self.rig);
         let pace = Pace { duration, rate: self.load.rate, max_bytes, one_lap: false };
-        let mut peak_bytes = process.resident_bytes()?;
-        let meter = Meter::start(process)?;
+        let mut peak_bytes = broker.resident_bytes()?;
+        let meter = Meter::start(broker)?;
         let outcome = self.ledger.run(&mut self.generator, pace, |_| {
             if workload == Workload::Memory {
-                peak_bytes = peak_bytes.max(process.resident_bytes().unwrap_or(0));
+                peak_bytes = peak_bytes.max(broker.resident_bytes().unwrap_or(0));
             }
         })?;
-        let mut sample = meter.stop(process, work_done(workload, &outcome))?;
+        let mut sample = meter.stop(broker, work_done(workload, &outcome))?;
         sample.generator_cpu = Some(outcome.generator_cpu);
         let (produced, consumed) = (&outcome.tallies.produced, &outcome.tallies.consumed);
         match workload {
             Workload::FetchBacklog => sample.figure = sample.per_cpu_second,
+            Workload::Replicated => {
+                sample.figure = sample.per_cpu_second;
+                sample.note("MB/s", sample.per_second);
+            }
             Workload::Latency => sample.figure = note_latency(&mut sample, consumed),
             Workload::Drain => sample.figure = note_latency(&mut sample, produced),
             Workload::Memory => {
-                sample.figure = peak_bytes.max(process.resident_bytes()?) as f64 / MB
+                sample.figure = peak_bytes.max(broker.resident_bytes()?) as f64 / MB
             }
             _ => {}
         }
@@ -152,9 +166,19 @@ impl<'a> Bout<'a> {
             ensure!(consumed.records == produced.records, "the consumer did not get every record");
         }
         let scale = self.rig.options.run_length().div_duration_f64(outcome.elapsed);
-        let appetite = (produced.wire_bytes as f64 * scale) as usize;
+        let appetite = (produced.wire_bytes as f64 * scale) as usize * workload.replicas();
         self.broker.appetite.set(self.broker.appetite.get().max(appetite));
         Ok(sample)
+    }
+
+    /// Flat out, a latency would only be the generator's window divided by the rate.
+    fn time_writes(&mut self, rate: f64, sample: &mut Sample) -> Result<()> {
+        self.broker.settle(Duration::from_millis(500))?;
+        let (duration, max_bytes) = (self.rig.options.run_length(), self.load.max_bytes(self.rig));
+        let pace = Pace { duration, rate: Some(rate), max_bytes, one_lap: false };
+        let outcome = self.ledger.run(&mut self.generator, pace, |_| {})?;
+        note_latency(sample, &outcome.tallies.produced);
+        Ok(())
     }
 
     /// A run of `drain` counts only if the disk was read and retention deleted.
@@ -183,9 +207,11 @@ fn work_done(workload: Workload, outcome: &Outcome) -> f64 {
     let (produced, consumed) = (&outcome.tallies.produced, &outcome.tallies.consumed);
     match workload {
         Workload::FetchBacklog => consumed.bytes as f64 / (1000.0 * MB),
-        Workload::ProduceKeyed | Workload::ProduceBulk | Workload::Memory | Workload::Drain => {
-            produced.bytes as f64 / MB
-        }
+        Workload::ProduceKeyed
+        | Workload::ProduceBulk
+        | Workload::Memory
+        | Workload::Replicated
+        | Workload::Drain => produced.bytes as f64 / MB,
         _ => produced.records as f64,
     }
 }

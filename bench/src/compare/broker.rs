@@ -1,100 +1,46 @@
-//! One of the programs under test, with its directory and its port.
+//! One of the programs under test: a single node, or a cluster that is measured as a whole.
 
 use std::cell::Cell;
-use std::fs;
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::iter::Sum;
 use std::path::PathBuf;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
-use tempfile::TempDir;
 
-use super::process::{Process, Thread, tethered};
-use super::profile::Profile;
+use super::node::{self, Node, Seat};
+use super::process::{Process, Thread};
 use super::rig::{Placement, Rig};
 use super::sample::Side;
-use crate::cluster::{PATIENCE, Session, Topic};
-use crate::interrupt::wait_for;
-
-#[derive(Debug, Clone)]
-pub enum Setup {
-    Spliceway { settings: Vec<String> },
-    Kafka { heap_mib: usize, settings: Vec<String> },
-    Floor,
-}
-
-impl Setup {
-    pub const SPLICEWAY: Self = Self::Spliceway { settings: Vec::new() };
-
-    pub fn kafka(rig: &Rig, profile: Profile) -> Self {
-        let settings = profile.settings(rig.broker_cores(Placement::Apart).count());
-        Self::Kafka { heap_mib: profile.heap_mib(), settings }
-    }
-
-    pub fn with(mut self, more: &[&str]) -> Self {
-        if let Self::Spliceway { settings } | Self::Kafka { settings, .. } = &mut self {
-            settings.extend(more.iter().map(|&setting| setting.into()));
-        }
-        self
-    }
-
-    pub fn side(&self) -> Side {
-        match self {
-            Self::Spliceway { .. } => Side::Spliceway,
-            Self::Kafka { .. } => Side::Kafka,
-            Self::Floor => Side::Floor,
-        }
-    }
-
-    /// The heap and the settings, if this is Kafka.
-    pub fn kafka_settings(&self) -> Vec<String> {
-        match self {
-            Self::Kafka { heap_mib, settings } => {
-                [&[format!("-Xmx{heap_mib}m")], &settings[..]].concat()
-            }
-            Self::Spliceway { .. } | Self::Floor => Vec::new(),
-        }
-    }
-}
+use super::setup::Setup;
+use crate::cluster::{Layout, Session, Topic};
 
 pub struct Broker {
-    /// Before the directory, so that it ends before that is removed.
-    process: Option<Process>,
-    dir: TempDir,
+    nodes: Vec<Node>,
     pub setup: Setup,
-    port: u16,
-    controller_port: u16,
     topics_made: Cell<usize>,
     /// The most that a run of the current load has written, which says how much memory to warm.
     pub appetite: Cell<usize>,
 }
 
 impl Broker {
-    /// An empty directory and free ports. Nothing runs yet.
-    pub fn new(rig: &Rig, setup: Setup) -> Result<Self> {
-        let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
-        let (client, controller) = (bind()?, bind()?);
-        let broker = Self {
-            process: None,
-            dir: rig.new_dir()?,
-            setup,
-            port: client.local_addr()?.port(),
-            controller_port: controller.local_addr()?.port(),
-            topics_made: Cell::new(0),
-            appetite: Cell::new(0),
-        };
-        fs::create_dir(broker.data_dir())?;
-        Ok(broker)
+    /// Empty directories and free ports. Nothing runs yet.
+    pub fn new(rig: &Rig, setup: Setup, nodes: usize) -> Result<Self> {
+        let nodes = Node::for_seats(rig.scratch(), &setup, &Seat::on_loopback(nodes)?)?;
+        Ok(Self { nodes, setup, topics_made: Cell::new(0), appetite: Cell::new(0) })
     }
 
     /// A broker that is up, and paused until [`Self::awake`].
-    pub fn standing_by(rig: &Rig, setup: Setup, placement: Placement) -> Result<Self> {
-        let mut broker = Self::new(rig, setup)?;
+    pub fn standing_by(
+        rig: &Rig,
+        setup: Setup,
+        nodes: usize,
+        placement: Placement,
+    ) -> Result<Self> {
+        let mut broker = Self::new(rig, setup, nodes)?;
         broker.start(rig, placement)?;
         broker.session()?;
-        broker.process()?.signal(Signal::STOP)?;
+        broker.pause()?;
         Ok(broker)
     }
 
@@ -102,67 +48,33 @@ impl Broker {
         self.setup.side()
     }
 
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
     pub fn address(&self) -> String {
-        format!("127.0.0.1:{}", self.port)
+        self.nodes[0].address()
     }
 
+    /// That of the first node.
     pub fn data_dir(&self) -> PathBuf {
-        self.dir.path().join("data")
-    }
-
-    pub fn process(&self) -> Result<&Process> {
-        self.process.as_ref().with_context(|| format!("{} is not running", self.side()))
+        self.nodes[0].data_dir()
     }
 
     pub fn session(&self) -> Result<Session> {
-        Session::open(&self.address())
+        self.nodes[0].session()
     }
 
     /// Returns once it accepts connections.
     pub fn start(&mut self, rig: &Rig, placement: Placement) -> Result<()> {
         rig.generator_cores(placement).pin(None)?;
-        let log = self.dir.path().join("output");
-        let process = Process::spawn(&mut self.command(rig, placement)?, &log)?;
-        wait_for(&format!("{} to start", self.side()), PATIENCE, || {
-            if process.ended()?.is_some() {
-                bail!("{} did not start:\n{}", self.side(), process.last_output());
-            }
-            Ok(TcpStream::connect(self.address()).ok())
-        })?;
-        self.process = Some(process);
-        Ok(())
+        let cores = rig.broker_cores(placement);
+        self.nodes.iter_mut().try_for_each(|node| node.launch(&rig.options.programs, cores))?;
+        node::await_start(&self.nodes)
     }
 
     pub fn kill(&mut self) {
-        self.process = None;
-    }
-
-    fn command(&self, rig: &Rig, placement: Placement) -> Result<Command> {
-        let cores = rig.broker_cores(placement);
-        let port = self.port.to_string();
-        let mut command;
-        match &self.setup {
-            Setup::Spliceway { settings } => {
-                command = tethered(rig.spliceway()?, cores)?;
-                command.args(["serve", "--listen", &self.address(), "--cores", &cores.list()]);
-                command.arg("--data-dir").arg(self.data_dir());
-                command.args(settings.iter().flat_map(|setting| ["--set", setting]));
-            }
-            Setup::Kafka { heap_mib, settings } => {
-                command = tethered(rig.kafka_script()?, cores)?;
-                command.args(["run", "--port", &port, "--heap", &format!("{heap_mib}m")]);
-                command.args(["--controller-port", &self.controller_port.to_string()]);
-                command.arg("--dir").arg(self.dir.path());
-                command.args(settings.iter().flat_map(|setting| ["--set", setting]));
-                let own = std::env::var("KAFKA_OPTS").unwrap_or_default();
-                command.env("KAFKA_OPTS", format!("-XX:+ExitOnOutOfMemoryError {own}"));
-            }
-            Setup::Floor => {
-                command = tethered(std::env::current_exe()?, cores)?;
-                command.args(["floor", "--port", &port, "--dir"]).arg(self.data_dir());
-            }
-        }
-        Ok(command)
+        self.nodes.iter_mut().for_each(Node::kill);
     }
 
     /// Lets a paused broker run for the length of `work`.
@@ -172,42 +84,78 @@ impl Broker {
         placement: Placement,
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let process = self.process()?;
         rig.generator_cores(placement).pin(None)?;
         // A JVM keeps its compiled code when it is moved. The others are started where they run.
         if self.side() == Side::Kafka {
             let cores = rig.broker_cores(placement);
-            process.threads()?.iter().try_for_each(|thread| cores.pin(Some(thread.id)))?;
+            self.threads()?.iter().try_for_each(|thread| cores.pin(Some(thread.id)))?;
         }
-        process.signal(Signal::CONT)?;
+        self.signal(Signal::CONT)?;
         let outcome = work().with_context(|| self.side());
-        ensure!(process.ended()?.is_none(), "{} ended:\n{}", self.side(), process.last_output());
-        process.signal(Signal::STOP)?;
+        self.nodes.iter().try_for_each(|node| node.check_running("ended"))?;
+        self.pause()?;
         outcome
+    }
+
+    /// A Spliceway cluster keeps its default timeouts, and would take a pause for a failure. It
+    /// stays up instead, with no partition and nothing to do but send heartbeats.
+    fn pause(&self) -> Result<()> {
+        let stays_up = self.side() == Side::Spliceway && self.nodes.len() > 1;
+        if stays_up { Ok(()) } else { self.signal(Signal::STOP) }
+    }
+
+    fn signal(&self, signal: Signal) -> Result<()> {
+        self.nodes.iter().try_for_each(|node| node.process()?.signal(signal))
+    }
+
+    fn total<T: Sum>(&self, amount: fn(&Process) -> Result<T>) -> Result<T> {
+        self.nodes.iter().map(|node| amount(node.process()?)).sum()
+    }
+
+    pub fn cpu_time(&self) -> Result<Duration> {
+        self.total(Process::cpu_time)
+    }
+
+    pub fn resident_bytes(&self) -> Result<u64> {
+        self.total(Process::resident_bytes)
+    }
+
+    pub fn disk_read_bytes(&self) -> Result<u64> {
+        self.total(Process::disk_read_bytes)
+    }
+
+    fn threads(&self) -> Result<Vec<Thread>> {
+        let mut threads = Vec::new();
+        for node in &self.nodes {
+            threads.extend(node.process()?.threads()?);
+        }
+        Ok(threads)
     }
 
     /// The threads of a JVM's just-in-time compilers.
     pub fn compilers(&self) -> Result<Vec<Thread>> {
-        let mut threads = self.process()?.threads()?;
+        let mut threads = self.threads()?;
         threads.retain(|thread| thread.name.contains("CompilerThre"));
         Ok(threads)
     }
 
+    /// With a replica on every node.
     pub fn new_topic(&self, partitions: usize, configs: &[(&str, &str)]) -> Result<Topic> {
         let name = format!("bench{}", self.topics_made.replace(self.topics_made.get() + 1));
         let mut session = self.session()?;
-        ensure!(session.create_topic(&name, partitions, configs)?, "{name} exists already");
+        let layout = Layout::Spread { partitions, replicas: Some(self.nodes.len()) };
+        ensure!(session.create_topic(&name, layout, configs)?, "{name} exists already");
         session.topic(&name)
     }
 
     /// Waits until the broker has finished what it does in the background, or `patience` is over.
     pub fn settle(&self, patience: Duration) -> Result<()> {
         const WINDOW: Duration = Duration::from_millis(30);
-        let (process, start) = (self.process()?, Instant::now());
+        let start = Instant::now();
         loop {
-            let before = process.cpu_time()?;
+            let before = self.cpu_time()?;
             std::thread::sleep(WINDOW);
-            if process.cpu_time()? - before < WINDOW / 5 || start.elapsed() > patience {
+            if self.cpu_time()? - before < WINDOW / 5 || start.elapsed() > patience {
                 return Ok(());
             }
             crate::interrupt::check()?;

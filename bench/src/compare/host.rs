@@ -1,10 +1,14 @@
 //! The machine: its cores, its memory and its files.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use crc32c::Crc32cWriter;
 use rustix::fs::{Advice, fadvise, syncfs};
 use rustix::io::Errno;
 use rustix::process::Pid;
@@ -114,6 +118,22 @@ pub fn partition_dirs(data_dir: &Path, topic: &str) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(data_dir)?.flatten();
     let own = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(&prefix));
     Ok(own.map(|entry| entry.path()).collect())
+}
+
+/// A checksum of all that each partition of a topic holds, wherever its segments begin.
+pub fn log_checksums(data_dir: &Path, topic: &str) -> Result<BTreeMap<OsString, u32>> {
+    let checksum = |dir: PathBuf| {
+        let files = fs::read_dir(&dir)?.flatten().map(|entry| entry.path());
+        let mut segments: Vec<_> =
+            files.filter(|it| it.extension() == Some("log".as_ref())).collect();
+        segments.sort();
+        let mut sum = Crc32cWriter::new(io::sink());
+        for segment in segments {
+            io::copy(&mut File::open(segment)?, &mut sum)?;
+        }
+        Ok((dir.file_name().unwrap_or_default().into(), sum.crc32c()))
+    };
+    partition_dirs(data_dir, topic)?.into_iter().map(checksum).collect()
 }
 
 /// Drops a topic's files from the page cache.

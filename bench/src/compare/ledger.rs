@@ -7,9 +7,10 @@ use spliceway_protocol::Offset;
 use spliceway_protocol::batch::Batch;
 
 use super::broker::Broker;
-use super::host;
-use crate::cluster::{Edge, PATIENCE, Session, Topic, sole};
-use crate::interrupt::{self, wait_for};
+use super::sample::Side;
+use super::{host, node};
+use crate::cluster::{Edge, Topic};
+use crate::interrupt;
 use crate::load::{Generator, Outcome, Pace, Payload, Progress};
 
 const SAMPLED_PARTITIONS: usize = 4;
@@ -42,6 +43,7 @@ impl Ledger {
     }
 
     /// Checks that the offsets add up, and that the last batches of some partitions are as sent.
+    /// In a cluster, every node must hold the same bytes.
     pub fn verify(&self, broker: &Broker) -> Result<()> {
         let ends = self.topic.offsets(Edge::End)?;
         let (stored, acknowledged) =
@@ -50,39 +52,37 @@ impl Ledger {
             stored == acknowledged,
             "{acknowledged} records were acknowledged, and {stored} stored"
         );
-        let mut session = broker.session()?;
         let stride = ends.len().div_ceil(SAMPLED_PARTITIONS);
         let starts = self.topic.offsets(Edge::Start)?.into_values();
         // Retention may have emptied a partition.
         let held = ends.into_iter().zip(starts).filter(|&((_, end), start)| start < end);
         for ((partition, end), _) in held.step_by(stride) {
-            let batch = self.read_batch(&mut session, partition, end + -1)?;
+            let batch = self.read_batch(partition, end + -1)?;
             let intact = batch.header.checksum(&batch.body) == batch.header.crc;
             ensure!(
                 intact && batch.header.next_offset() == end && self.payload.matches(&batch),
                 "the last batch of partition {partition} is not what was sent"
             );
         }
+        if broker.nodes().len() > 1 && broker.side() != Side::Floor {
+            // A leader that had dropped a follower would have done less work for its figure.
+            let whole = broker.session()?.is_in_sync(&self.topic.name, broker.nodes().len())?;
+            ensure!(whole, "a replica fell out of sync");
+            node::compare_replicas(broker.nodes(), &self.topic)?;
+        }
         Ok(())
     }
 
-    fn read_batch(&self, session: &mut Session, partition: i32, offset: Offset) -> Result<Batch> {
-        let response = session.call(&self.topic.fetch([(partition, offset)].into_iter(), 1))?;
-        let fetched = sole(sole(response.topics)?.partitions)?;
-        let code = fetched.error_code;
-        let mut records = fetched.records.map(|it| it.into_bytes()).unwrap_or_default();
+    fn read_batch(&self, partition: i32, offset: Offset) -> Result<Batch> {
+        let mut records = self.topic.read(partition, offset, 1)?;
         Batch::split_from(&mut records)?
-            .with_context(|| format!("partition {partition} has no batch at {offset} ({code})"))
+            .with_context(|| format!("partition {partition} has no batch at {offset}"))
     }
 }
 
 /// Deletes a topic, and waits until neither the broker nor the disk is busy with that.
 pub fn discard(broker: &Broker, topic: &Topic) -> Result<()> {
-    broker.session()?.delete_topic(topic)?;
-    wait_for("a deleted topic's files to go", PATIENCE, || {
-        std::thread::sleep(Duration::from_millis(10));
-        Ok(host::partition_dirs(&broker.data_dir(), &topic.name)?.is_empty().then_some(()))
-    })?;
+    node::delete_topic(broker.nodes(), topic)?;
     broker.settle(Duration::from_secs(1))?;
     host::sync_file_system(&broker.data_dir())
 }

@@ -8,14 +8,17 @@ mod broker;
 mod host;
 mod ledger;
 mod markdown;
+mod node;
 mod options;
 mod process;
 mod profile;
+mod programs;
 mod report;
 mod rig;
 mod row;
 mod rows;
 mod sample;
+mod setup;
 mod stable;
 mod warm;
 

@@ -1,8 +1,8 @@
 //! How the comparison is run.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
+use super::programs::Programs;
 use super::sample::Side;
 use crate::units::{MIB, parse_count, parse_positive, parse_seconds, parse_size};
 use crate::workload::Workload;
@@ -30,21 +30,15 @@ pub struct Options {
     /// The longest that Kafka is warmed for one load [default: 45, or 15 with --quick]
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     warm_up: Option<Duration>,
-    /// Records a second in `latency` [default: half of what Kafka sustains, or 10000 without it]
+    /// Records a second in `latency`, and for the p99 of `replicated`
+    /// [default: half of what Kafka sustains, or 10000 without it]
     #[arg(long, value_name = "RECORDS", value_parser = parse_positive)]
     pub latency_rate: Option<f64>,
     /// Partitions in `partitions` [default: 10000, or 1000 with --quick]
     #[arg(long, value_name = "N", value_parser = parse_count)]
     partitions: Option<usize>,
-    /// Where the brokers keep their data, in a directory that is removed afterwards
-    #[arg(long, default_value = "/var/tmp")]
-    pub dir: PathBuf,
-    /// The broker [default: `spliceway` beside this program]
-    #[arg(long, value_name = "FILE")]
-    pub spliceway: Option<PathBuf>,
-    /// The script that runs Kafka [default: scripts/kafka, above this program or the current directory]
-    #[arg(long, value_name = "FILE")]
-    pub kafka_script: Option<PathBuf>,
+    #[command(flatten)]
+    pub programs: Programs,
 }
 
 fn parse_max_bytes(text: &str) -> Result<usize, String> {

@@ -55,7 +55,8 @@ pub struct Process {
 impl Process {
     /// Call this from the main thread: the child's life is tied to the thread that starts it.
     pub fn spawn(command: &mut Command, log: &Path) -> Result<Self> {
-        let output = File::create(log)?;
+        let output = File::options().create(true).append(true).open(log);
+        let output = output.with_context(|| format!("cannot write {}", log.display()))?;
         command.process_group(0).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
         Ok(Self { child: command.spawn()?, log: log.into() })
     }

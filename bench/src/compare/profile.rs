@@ -1,14 +1,13 @@
 //! The ways in which Kafka is set up.
 
-/// For a Kafka that stays up between runs. None of these changes the path of a record.
-pub const LONG_LIVED: [&str; 4] = [
-    // It is paused while another broker runs, and must not fence itself for that.
-    "broker.session.timeout.ms=86400000",
-    // The files of one run must be gone before the next.
-    "log.segment.delete.delay.ms=100",
-    "log.initial.task.delay.ms=1000",
-    RETENTION_CHECKS,
-];
+/// A Kafka that is paused while another broker runs must neither fence itself for that nor hold an
+/// election. Neither setting changes the path of a record.
+pub const PAUSABLE: [&str; 2] =
+    ["broker.session.timeout.ms=86400000", "controller.quorum.fetch.timeout.ms=86400000"];
+
+/// The files of one run must be gone before the next.
+pub const PROMPT_DELETES: [&str; 3] =
+    ["log.segment.delete.delay.ms=100", "log.initial.task.delay.ms=1000", RETENTION_CHECKS];
 
 /// Both brokers get this in `drain`, so that retention deletes during a short run.
 pub const RETENTION_CHECKS: &str = "log.retention.check.interval.ms=500";
@@ -37,6 +36,7 @@ impl Profile {
                 // The kernel's own sizing, in place of a fixed 100 KB.
                 "socket.send.buffer.bytes=-1".into(),
                 "socket.receive.buffer.bytes=-1".into(),
+                "replica.socket.receive.buffer.bytes=-1".into(),
             ]
         };
         match self {

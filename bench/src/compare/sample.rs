@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::broker::Broker;
 use super::host::machine_cpu_time;
-use super::process::Process;
 
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, Serialize, Deserialize,
@@ -37,7 +37,7 @@ pub struct Sample {
     /// The work done for each second of the broker's CPU time.
     pub per_cpu_second: f64,
     pub seconds: f64,
-    /// Cores kept busy by the broker's process.
+    /// Cores kept busy by the broker's processes.
     pub broker_cpu: f64,
     /// Cores kept busy by anything.
     pub machine_cpu: f64,
@@ -65,12 +65,12 @@ impl Meter {
         Ok(Self { machine: machine_cpu_time()?, broker: Duration::ZERO, start: Instant::now() })
     }
 
-    pub fn start(broker: &Process) -> Result<Self> {
+    pub fn start(broker: &Broker) -> Result<Self> {
         Ok(Self { broker: broker.cpu_time()?, ..Self::from_launch()? })
     }
 
     /// A sample whose figure is the rate of `work`.
-    pub fn stop(&self, broker: &Process, work: f64) -> Result<Sample> {
+    pub fn stop(&self, broker: &Broker, work: f64) -> Result<Sample> {
         let seconds = self.start.elapsed().as_secs_f64();
         let cpu_seconds = (broker.cpu_time()? - self.broker).as_secs_f64();
         Ok(Sample {

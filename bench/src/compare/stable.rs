@@ -6,10 +6,11 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 
 use super::bout::Load;
-use super::broker::{Broker, Setup};
-use super::profile::{LONG_LIVED, Profile};
+use super::broker::Broker;
+use super::profile::Profile;
 use super::rig::{Placement, Rig};
 use super::row::Measure;
+use super::setup::Setup;
 use super::warm::{Warmth, warm};
 use crate::workload::Workload;
 
@@ -34,7 +35,8 @@ impl Contender {
 
 #[derive(Default)]
 pub struct Stable {
-    kafkas: BTreeMap<Profile, Rc<Broker>>,
+    /// By their settings and their number of nodes.
+    kafkas: BTreeMap<(Profile, usize), Rc<Broker>>,
     /// The winner for each load so far, by its name and codec.
     winners: BTreeMap<(String, &'static str), Contender>,
 }
@@ -50,7 +52,7 @@ impl Stable {
         };
         let profiles = if rig.options.quick { &[tuned][..] } else { &[Profile::Stock, tuned] };
         let prepare = |&profile| {
-            let broker = self.kafka(rig, profile)?;
+            let broker = self.kafka(rig, profile, load.workload.replicas())?;
             if let Some(relative) = relative {
                 warm(rig, &broker, relative.into())?;
             }
@@ -69,13 +71,13 @@ impl Stable {
         Ok(winner)
     }
 
-    fn kafka(&mut self, rig: &Rig, profile: Profile) -> Result<Rc<Broker>> {
-        if let Some(broker) = self.kafkas.get(&profile) {
+    fn kafka(&mut self, rig: &Rig, profile: Profile, nodes: usize) -> Result<Rc<Broker>> {
+        if let Some(broker) = self.kafkas.get(&(profile, nodes)) {
             return Ok(broker.clone());
         }
-        let setup = Setup::kafka(rig, profile).with(&LONG_LIVED);
-        let broker = Rc::new(Broker::standing_by(rig, setup, Placement::Apart)?);
-        self.kafkas.insert(profile, broker.clone());
+        let setup = Setup::kafka(rig, profile).long_lived();
+        let broker = Rc::new(Broker::standing_by(rig, setup, nodes, Placement::Apart)?);
+        self.kafkas.insert((profile, nodes), broker.clone());
         Ok(broker)
     }
 }

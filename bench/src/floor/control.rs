@@ -33,11 +33,13 @@ pub struct Topics {
     dir: PathBuf,
     address: SocketAddr,
     logs: BTreeMap<Uuid, Log>,
+    /// Numbers the topics, so that a leader and its followers choose the same ids.
+    created: u128,
 }
 
 impl Topics {
     pub fn new(dir: PathBuf, address: SocketAddr) -> Self {
-        Self { dir, address, logs: BTreeMap::new() }
+        Self { dir, address, logs: BTreeMap::new(), created: 0 }
     }
 
     pub fn by_id(&mut self, id: Uuid) -> Result<&mut Log> {
@@ -60,7 +62,9 @@ impl Topics {
         } else {
             let durable = configs.iter().any(|config| config.name == "flush.messages");
             let partitions = u16::try_from(num_partitions)?.into();
-            self.logs.insert(Uuid::random(), Log::create(&self.dir, name, partitions, durable)?);
+            self.created += 1;
+            let id = Uuid(self.created.to_le_bytes());
+            self.logs.insert(id, Log::create(&self.dir, name, partitions, durable)?);
         }
         Ok(CreateTopicsResponse { topics: vec![created], ..Default::default() })
     }

@@ -28,16 +28,20 @@ struct LogFile {
 impl LogFile {
     fn write_gathered(&mut self) -> Result<()> {
         let parts = self.gathered.iter().flat_map(|(offset, rest)| [&offset[..], rest]);
-        let mut parts: Vec<_> = parts.map(IoSlice::new).collect();
-        let mut parts = &mut parts[..];
-        while !parts.is_empty() {
-            let written = self.file.write_vectored(parts)?;
-            IoSlice::advance_slices(&mut parts, written);
-        }
+        write_parts(&mut self.file, parts.map(IoSlice::new).collect())?;
         self.gathered.clear();
         self.written = self.size;
         Ok(())
     }
+}
+
+pub fn write_parts(to: &mut impl Write, mut parts: Vec<IoSlice<'_>>) -> Result<()> {
+    let mut parts = &mut parts[..];
+    while !parts.is_empty() {
+        let written = to.write_vectored(parts)?;
+        IoSlice::advance_slices(&mut parts, written);
+    }
+    Ok(())
 }
 
 struct Stored {

@@ -5,6 +5,7 @@
 
 mod control;
 mod data;
+mod followers;
 mod log;
 
 use std::collections::BTreeMap;
@@ -28,6 +29,7 @@ use crate::inbox::Inbox;
 use crate::units::MIB;
 use control::Topics;
 use data::Splicer;
+use followers::Followers;
 
 const MAX_EVENTS: usize = 1024;
 const MAX_DECOMPRESSED_BYTES: usize = 128 * MIB;
@@ -40,16 +42,25 @@ pub struct Floor {
     /// Where to keep the records
     #[arg(long)]
     dir: PathBuf,
+    /// Floors that must have each write before it is acknowledged
+    #[arg(long, value_name = "HOST:PORT")]
+    follower: Vec<String>,
+    /// Be such a floor
+    #[arg(long)]
+    follow: bool,
 }
 
 impl Floor {
     pub fn run(self) -> Result<()> {
+        let followers = Followers::connect(&self.follower)?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, self.port))?;
         println!("listening on {}", listener.local_addr()?);
         let mut server = Server {
             topics: Topics::new(self.dir, listener.local_addr()?),
             decompressor: Decompressor::new(MAX_DECOMPRESSED_BYTES),
             splicer: Splicer::new()?,
+            followers,
+            follows: self.follow,
         };
         let epoll = epoll::create(CreateFlags::CLOEXEC)?;
         watch(&epoll, &listener)?;
@@ -69,6 +80,7 @@ impl Floor {
                 }
             }
             server.topics.flush()?;
+            server.followers.flush()?;
             for key in ready() {
                 if peers.get_mut(&key).is_some_and(|peer| !peer.respond()) {
                     peers.remove(&key);
@@ -113,6 +125,8 @@ struct Server {
     topics: Topics,
     decompressor: Decompressor,
     splicer: Splicer,
+    followers: Followers,
+    follows: bool,
 }
 
 impl Server {
@@ -130,10 +144,16 @@ impl Server {
     fn serve(&mut self, frame: &Bytes, peer: &mut Peer) -> Result<()> {
         let to = RequestHeader::peek(frame)?;
         let topics = &mut self.topics;
+        let changes =
+            matches!(to.api, ApiKey::Produce | ApiKey::CreateTopics | ApiKey::DeleteTopics);
+        if changes {
+            self.followers.queue(frame);
+        }
+        let answered = peer.unsent.len();
         match to.api {
             ApiKey::Produce => {
                 let request: ProduceRequest = decode_request(frame)?;
-                let wants_answer = request.acks != 0;
+                let wants_answer = request.acks != 0 && !self.follows;
                 let response = data::produce(topics, &mut self.decompressor, request)?;
                 if wants_answer {
                     peer.queue(to, response);
@@ -150,6 +170,9 @@ impl Server {
             ApiKey::CreateTopics => peer.queue(to, topics.create(decode_request(frame)?)?),
             ApiKey::DeleteTopics => peer.queue(to, topics.delete(decode_request(frame)?)?),
             other => bail!("the floor does not serve {other:?}"),
+        }
+        if changes && self.follows {
+            peer.unsent.truncate(answered);
         }
         Ok(())
     }

@@ -9,13 +9,14 @@ use anyhow::{Context, Result, ensure};
 
 use super::announce;
 use crate::cluster::{Edge, PATIENCE, Topic};
-use crate::compare::broker::{Broker, Setup};
+use crate::compare::broker::Broker;
 use crate::compare::host;
 use crate::compare::ledger::discard;
 use crate::compare::process::{Process, tethered};
 use crate::compare::rig::{Placement, Rig};
 use crate::compare::row::{Evidence, Measure, Row};
 use crate::compare::sample::{Meter, Sample, Side, alternate};
+use crate::compare::setup::Setup;
 use crate::compare::stable::Stable;
 use crate::interrupt::wait_for;
 use crate::workload::Workload;
@@ -52,7 +53,7 @@ impl ClientRun {
     pub fn measure(self, rig: &Rig, stable: &mut Stable) -> Result<Row> {
         let (mut evidence, mut brokers) = (Evidence::default(), Vec::new());
         if rig.options.includes(Side::Spliceway) {
-            brokers.push(Rc::new(Broker::standing_by(rig, Setup::SPLICEWAY, Placement::Apart)?));
+            brokers.push(Rc::new(Broker::standing_by(rig, Setup::SPLICEWAY, 1, Placement::Apart)?));
         }
         if rig.options.includes(Side::Kafka) {
             let kafka = stable.best(rig, LIKE.into())?;
@@ -73,10 +74,10 @@ impl ClientRun {
             let (topic, dir) = (broker.new_topic(LIKE.partitions(), &[])?, rig.new_dir()?);
             let mut command = self.command(rig, broker, &topic, dir.path())?;
             host::warm_memory(2 * self.records * LIKE.producers().payload.record_bytes)?;
-            let meter = Meter::start(broker.process()?)?;
+            let meter = Meter::start(broker)?;
             let client = Process::spawn(&mut command, &dir.path().join("output"))?;
             let succeeded = wait_for(self.name, PATIENCE, || client.ended())?;
-            let mut sample = meter.stop(broker.process()?, self.records as f64)?;
+            let mut sample = meter.stop(broker, self.records as f64)?;
             let output = client.last_output();
             ensure!(succeeded, "the client failed:\n{output}");
             if let Client::ProducerPerformance = self.client {
@@ -100,7 +101,7 @@ impl ClientRun {
         let mut command;
         match self.client {
             Client::ProducerPerformance => {
-                command = tethered(rig.kafka_script()?, cores)?;
+                command = tethered(rig.options.programs.kafka_script()?, cores)?;
                 command.args(["producer-perf-test", "--throughput", "-1", "--topic", &topic.name]);
                 command.args(["--bootstrap-server", &broker.address()]);
                 command.args(["--num-records", &self.records.to_string()]);

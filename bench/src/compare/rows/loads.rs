@@ -7,17 +7,18 @@ use spliceway_protocol::batch::Codec;
 
 use super::announce;
 use crate::compare::bout::Load;
-use crate::compare::broker::{Broker, Setup};
+use crate::compare::broker::Broker;
 use crate::compare::profile::RETENTION_CHECKS;
 use crate::compare::rig::{Placement, Rig};
 use crate::compare::row::{Evidence, Row};
 use crate::compare::sample::{Samples, Side, alternate};
+use crate::compare::setup::Setup;
 use crate::compare::stable::{Contender, Stable, best_of};
 use crate::compare::warm::warm;
-use crate::units::figure;
+use crate::units::{MB, figure};
 use crate::workload::Workload;
 
-/// Records a second in `latency` when there is no Kafka to take the rate from.
+/// Records a second in an open loop when there is no Kafka to take the rate from.
 const DEFAULT_LATENCY_RATE: f64 = 10_000.0;
 
 pub fn plain(rig: &Rig, stable: &mut Stable, load: Load) -> Result<Evidence> {
@@ -42,8 +43,7 @@ pub fn latency(rig: &Rig, stable: &mut Stable) -> Result<Evidence> {
     let with_kafka = rig.options.includes(Side::Kafka);
     let mut kafkas = if with_kafka { stable.contenders(rig, flat_out)? } else { Vec::new() };
     let sustained = kafkas.iter().map(|kafka| kafka.warmth.best_rate).reduce(f64::max);
-    let half = sustained.map_or(DEFAULT_LATENCY_RATE, |rate| rate / 2.0);
-    let rate = rig.options.latency_rate.unwrap_or(half);
+    let rate = offered_rate(rig, sustained);
     let load = Load { rate: Some(rate), ..flat_out };
     // At the lower rate fetches wait for records, which takes the JVM through other code.
     for kafka in &mut kafkas {
@@ -53,6 +53,34 @@ pub fn latency(rig: &Rig, stable: &mut Stable) -> Result<Evidence> {
     let mut evidence = contest(rig, load, kafka)?;
     evidence.notes.push(format!("{} records a second were offered.", figure(rate)));
     Ok(evidence)
+}
+
+pub fn replicated(rig: &Rig) -> Result<Evidence> {
+    let flat_out = Load::from(Workload::Replicated);
+    let kafka =
+        rig.options.includes(Side::Kafka).then(|| kafka_cluster(rig, flat_out)).transpose()?;
+    let record_mb = flat_out.producers.payload.bytes_per_record() as f64 / MB;
+    let rate = offered_rate(rig, kafka.as_ref().map(|kafka| kafka.warmth.best_rate / record_mb));
+    let mut evidence = contest(rig, Load { latency_rate: Some(rate), ..flat_out }, kafka)?;
+    evidence.notes.push(format!("Latency is at {} records a second.", figure(rate)));
+    Ok(evidence)
+}
+
+/// No other row needs these JVMs, so they end with this one. Three of them have three times the
+/// code to compile, so the winner of the trial is warmed further.
+fn kafka_cluster(rig: &Rig, load: Load) -> Result<Contender> {
+    let mut kafka = Stable::default().best(rig, load)?;
+    for _ in 1..load.workload.replicas() {
+        if !kafka.warmth.steady {
+            kafka.warmth = warm(rig, &kafka.broker, load)?;
+        }
+    }
+    Ok(kafka)
+}
+
+/// Records a second for an open loop, given what Kafka sustains.
+fn offered_rate(rig: &Rig, sustained: Option<f64>) -> f64 {
+    rig.options.latency_rate.or(sustained.map(|rate| rate / 2.0)).unwrap_or(DEFAULT_LATENCY_RATE)
 }
 
 /// Measures `load` on every side and in both placements.
@@ -82,7 +110,7 @@ fn runs(rig: &Rig, load: Load, kafka: Option<Rc<Broker>>, placement: Placement) 
     }
     let mut brokers = Vec::from_iter(kafka);
     for setup in setups.into_iter().filter(|setup| rig.options.includes(setup.side())) {
-        let broker = Broker::standing_by(rig, setup, placement)?;
+        let broker = Broker::standing_by(rig, setup, load.workload.replicas(), placement)?;
         warm(rig, &broker, load)?;
         brokers.push(Rc::new(broker));
     }

@@ -5,11 +5,12 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use super::loads::contest;
-use crate::compare::broker::{Broker, Setup};
-use crate::compare::profile::{LONG_LIVED, Profile};
+use crate::compare::broker::Broker;
+use crate::compare::profile::Profile;
 use crate::compare::rig::{Placement, Rig};
 use crate::compare::row::Evidence;
 use crate::compare::sample::Side;
+use crate::compare::setup::Setup;
 use crate::compare::stable::{Contender, Stable};
 use crate::compare::warm::warm;
 use crate::interrupt;
@@ -59,8 +60,8 @@ fn keeps_rate(kafka: &Contender, reference: &Contender) -> bool {
 fn with_heap(rig: &Rig, profile: Profile, heap_mib: usize) -> Result<Contender> {
     eprintln!("  trying a heap of {heap_mib} MiB");
     let settings = profile.settings(rig.broker_cores(Placement::Apart).count());
-    let setup = Setup::Kafka { heap_mib, settings }.with(&LONG_LIVED).with(&[SMALL_CLEANER]);
-    let warmed = Broker::standing_by(rig, setup, Placement::Apart).and_then(|broker| {
+    let setup = Setup::Kafka { heap_mib, settings }.long_lived().with(&[SMALL_CLEANER]);
+    let warmed = Broker::standing_by(rig, setup, 1, Placement::Apart).and_then(|broker| {
         let warmth = warm(rig, &broker, Workload::Memory.into())?;
         Ok(Contender { broker: Rc::new(broker), profile, warmth })
     });

@@ -26,6 +26,7 @@ pub fn measure(rig: &Rig, stable: &mut Stable, workload: Workload) -> Result<Row
         | Workload::Drain => loads::plain(rig, stable, workload.into())?,
         Workload::ProduceCompressed => return loads::compressed(rig, stable),
         Workload::Latency => loads::latency(rig, stable)?,
+        Workload::Replicated => loads::replicated(rig)?,
         Workload::Memory => memory::measure(rig, stable)?,
         Workload::Start => restarts::start(rig)?,
         Workload::Partitions => restarts::partitions(rig)?,

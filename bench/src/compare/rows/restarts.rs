@@ -5,13 +5,14 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::announce;
-use crate::compare::broker::{Broker, Setup};
+use crate::compare::broker::Broker;
 use crate::compare::host;
 use crate::compare::ledger::Ledger;
 use crate::compare::profile::Profile;
 use crate::compare::rig::{Placement, Rig};
 use crate::compare::row::Evidence;
 use crate::compare::sample::{Meter, Sample, Samples, alternate};
+use crate::compare::setup::Setup;
 use crate::load::{ConsumerShape, Generator, Pace};
 use crate::units::{MB, MIB};
 use crate::workload::Workload;
@@ -35,12 +36,12 @@ pub fn start(rig: &Rig) -> Result<Evidence> {
 
 fn first_write(rig: &Rig, setup: Setup, placement: Placement) -> Result<Sample> {
     let workload = Workload::Start;
-    let mut broker = Broker::new(rig, setup)?;
+    let mut broker = Broker::new(rig, setup, 1)?;
     let meter = launch(rig, &mut broker, placement)?;
     let topic = broker.new_topic(workload.partitions(), &[])?;
     let mut ledger = Ledger::new(topic, workload.producers().payload);
     write_to_each_partition(&mut ledger, workload)?;
-    let sample = meter.stop(broker.process()?, 1.0)?;
+    let sample = meter.stop(&broker, 1.0)?;
     ledger.verify(&broker)?;
     Ok(Sample { figure: sample.seconds, ..sample })
 }
@@ -72,7 +73,7 @@ impl Crowd {
     fn create(rig: &Rig, setup: Setup) -> Result<Self> {
         let total = rig.options.partitions();
         eprintln!("  creating {total} partitions in {}", setup.side());
-        let mut broker = Broker::new(rig, setup)?;
+        let mut broker = Broker::new(rig, setup, 1)?;
         broker.start(rig, Placement::Shared)?;
         let mut ledgers = Vec::new();
         for made in (0..total).step_by(PARTITIONS_PER_TOPIC) {
@@ -92,7 +93,7 @@ impl Crowd {
             write_to_each_partition(ledger, Self::WORKLOAD)?;
             read_everything(ledger)?;
         }
-        let mut sample = meter.stop(self.broker.process()?, rig.options.partitions() as f64)?;
+        let mut sample = meter.stop(&self.broker, rig.options.partitions() as f64)?;
         sample.figure = sample.seconds;
         self.note_idle(rig, &mut sample)?;
         self.ledgers.iter().try_for_each(|ledger| ledger.verify(&self.broker))?;
@@ -101,12 +102,11 @@ impl Crowd {
     }
 
     fn note_idle(&self, rig: &Rig, sample: &mut Sample) -> Result<()> {
-        let process = self.broker.process()?;
         self.broker.settle(SETTLING)?;
-        let meter = Meter::start(process)?;
+        let meter = Meter::start(&self.broker)?;
         std::thread::sleep(rig.options.run_length());
-        sample.note("idle % of a core", 100.0 * meter.stop(process, 0.0)?.broker_cpu);
-        sample.note("idle MB", process.resident_bytes()? as f64 / MB);
+        sample.note("idle % of a core", 100.0 * meter.stop(&self.broker, 0.0)?.broker_cpu);
+        sample.note("idle MB", self.broker.resident_bytes()? as f64 / MB);
         Ok(())
     }
 }
