@@ -128,11 +128,16 @@ impl Session {
             let code = sole(self.metadata(name)?.topics)?.error_code;
             Ok((code != ErrorCode::UNKNOWN_TOPIC_OR_PARTITION).then_some(()))
         })?;
-        let topic = wait_for(&format!("the leaders of {name}"), PATIENCE, || {
-            Topic::from_metadata(name, self.metadata(name)?)
-        })?;
+        let topic = self.leaders(name)?;
         topic.offsets(Edge::End)?;
         Ok(topic)
+    }
+
+    /// Waits until this broker knows a leader for every partition.
+    pub fn leaders(&mut self, name: &str) -> Result<Topic> {
+        wait_for(&format!("the leaders of {name}"), PATIENCE, || {
+            Topic::from_metadata(name, self.metadata(name)?)
+        })
     }
 
     pub fn live_brokers(&mut self) -> Result<usize> {
@@ -215,11 +220,20 @@ impl Topic {
     }
 
     pub fn offsets(&self, edge: Edge) -> Result<BTreeMap<i32, Offset>> {
+        self.offsets_within(edge, PATIENCE)
+    }
+
+    /// Fails at once where a leader has changed.
+    pub fn offsets_now(&self, edge: Edge) -> Result<BTreeMap<i32, Offset>> {
+        self.offsets_within(edge, Duration::ZERO)
+    }
+
+    fn offsets_within(&self, edge: Edge, patience: Duration) -> Result<BTreeMap<i32, Offset>> {
         let mut offsets = BTreeMap::new();
         for (address, partitions) in &self.leaders {
             let request = self.list_offsets(partitions, edge);
             let mut session = Session::open(address)?;
-            let listed = wait_for(&format!("the offsets of {}", self.name), PATIENCE, || {
+            let listed = wait_for(&format!("the offsets of {}", self.name), patience, || {
                 let listed = sole(session.call(&request)?.topics)?.partitions;
                 let fault = listed.iter().map(|it| it.error_code).find(|code| code.is_error());
                 Ok(is_ready(fault.unwrap_or_default())?.then_some(listed))

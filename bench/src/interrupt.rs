@@ -27,6 +27,11 @@ pub fn check() -> Result<()> {
     Ok(())
 }
 
+pub fn sleep(duration: Duration) -> Result<()> {
+    let start = Instant::now();
+    wait_for("time to pass", Duration::MAX, || Ok((start.elapsed() >= duration).then_some(())))
+}
+
 /// Repeats `attempt` until it gives a value. The pause between attempts is a fiftieth of the time
 /// waited so far, which times a wait of milliseconds as well as one of minutes.
 pub fn wait_for<T>(

@@ -28,12 +28,16 @@ enum Command {
     Consume(command::Consume),
     /// Start Spliceway and Apache Kafka, run the same loads against both, and print a table
     Compare(compare::Compare),
+    /// Start three-node clusters, take a node away, and time the gap in acknowledgements
+    Failover(compare::Failover),
     /// Print a saved comparison as Markdown
     Report(compare::ShowReport),
     #[command(hide = true)]
     Floor(floor::Floor),
     #[command(hide = true)]
     Tether(compare::Tether),
+    #[command(hide = true)]
+    Pressure(compare::Pressure),
 }
 
 fn run(command: Command) -> Result<()> {
@@ -43,9 +47,11 @@ fn run(command: Command) -> Result<()> {
         Command::Produce(produce) => interrupt::install().and_then(|()| produce.run()),
         Command::Consume(consume) => interrupt::install().and_then(|()| consume.run()),
         Command::Compare(compare) => interrupt::install().and_then(|()| compare.run()),
+        Command::Failover(failover) => interrupt::install().and_then(|()| failover.run()),
         Command::Report(report) => report.run(),
         Command::Floor(floor) => floor.run(),
         Command::Tether(tether) => tether.run(),
+        Command::Pressure(pressure) => pressure.run(),
     }
 }
 

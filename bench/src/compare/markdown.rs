@@ -1,12 +1,12 @@
 //! A comparison as Markdown, with the columns aligned so that it also reads well in a terminal.
 
-use super::report::Report;
+use super::report::{Failure, Report};
 use super::row::{Figures, Row, Verdict};
 use super::sample::{Sample, Samples, Side, median_of};
 use crate::units::{MIB, figure};
 
 const SIDES: [Side; 3] = [Side::Spliceway, Side::Kafka, Side::Floor];
-const ABSENT: &str = "-";
+pub const ABSENT: &str = "-";
 
 pub fn document(report: &Report) -> String {
     let rows = || expand(&report.workloads);
@@ -18,7 +18,7 @@ pub fn document(report: &Report) -> String {
         ("With Kafka's own clients, one run each:".into(), clients(&report.clients)),
         ("Cores in use, as broker / generator / whole machine:".into(), cpu_use(all())),
         ("Details:".into(), all().map(details).collect()),
-        ("Failed:".into(), failures(report)),
+        ("Failed:".into(), failures(&report.failures)),
     ];
     let filled = sections.iter().enumerate().filter(|(at, (_, body))| *at == 0 || !body.is_empty());
     filled.map(|(_, (title, body))| format!("{title}\n\n{body}")).collect::<Vec<_>>().join("\n")
@@ -39,16 +39,11 @@ fn expand(rows: &[Row]) -> impl Iterator<Item = &Row> {
 }
 
 fn introduction(Report { machine, versions, method, .. }: &Report) -> String {
-    let version = |version: &Option<String>| version.clone().unwrap_or("(not run)".into());
     format!(
-        "Spliceway {} and Apache Kafka {} on {}, {:.0} GiB, Linux {}.\n\
+        "{}\n\
          Broker cores: {}. Generator cores: {}. Runs of each side: {}, each up to {} s or {} MiB.\n\
          Figures are medians, with the range of the runs in brackets. A ratio is times better than Kafka.",
-        version(&versions.spliceway),
-        version(&versions.kafka),
-        machine.cpu,
-        machine.memory_gib,
-        machine.kernel,
+        versions.on(machine),
         machine.broker_cores.list(),
         machine.generator_cores.list(),
         method.runs,
@@ -126,13 +121,9 @@ fn detail_medians(samples: &Samples) -> impl Iterator<Item = String> {
     })
 }
 
-fn failures(report: &Report) -> String {
+pub fn failures(failures: &[Failure]) -> String {
     let first_line = |error: &str| error.lines().next().unwrap_or_default().to_owned();
-    report
-        .failures
-        .iter()
-        .map(|it| format!("- `{}`: {}\n", it.name, first_line(&it.error)))
-        .collect()
+    failures.iter().map(|it| format!("- `{}`: {}\n", it.name, first_line(&it.error))).collect()
 }
 
 fn verdict(row: &Row) -> String {
@@ -169,7 +160,7 @@ fn times(ratio: Option<f64>) -> String {
 }
 
 /// Empty if there are no lines.
-fn table(header: &[&str], lines: impl Iterator<Item = Vec<String>>) -> String {
+pub fn table(header: &[&str], lines: impl Iterator<Item = Vec<String>>) -> String {
     let mut lines: Vec<_> = lines.collect();
     if lines.is_empty() {
         return String::new();

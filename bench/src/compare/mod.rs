@@ -1,10 +1,12 @@
 //! The comparison with Apache Kafka. `docs/benchmarks.md` gives the method.
 //!
 //! A row (`rows`) takes samples (`sample`) of brokers (`broker`) that are paused except during
-//! their own runs (`bout`). `row` turns the samples into a verdict.
+//! their own runs (`bout`). `row` turns the samples into a verdict. `failover` is a command of its
+//! own, on the same nodes (`node`).
 
 mod bout;
 mod broker;
+mod failover;
 mod host;
 mod ledger;
 mod markdown;
@@ -28,13 +30,14 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
+pub use failover::{Failover, Pressure};
 pub use process::Tether;
 pub use report::ShowReport;
 
 use crate::interrupt;
 use crate::workload::Workload;
 use options::Options;
-use report::{Failure, Report};
+use report::{Failure, Report, save_json};
 use rig::Rig;
 use rows::{CLIENT_RUNS, ClientRun};
 use stable::Stable;
@@ -76,7 +79,7 @@ impl Compare {
         let tasks = self.tasks();
         let rig = Rig::new(self.options)?;
         let mut report = Report::new(&rig)?;
-        let save = |report: &Report| self.json.iter().try_for_each(|path| report.save(path));
+        let save = |report: &Report| self.json.iter().try_for_each(|path| save_json(report, path));
         save(&report)?;
         let mut stable = Stable::default();
         for task in tasks.into_iter().take_while(|_| !interrupt::requested()) {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::host::Machine;
 use super::markdown;
+use super::programs::Programs;
 use super::rig::{Placement, Rig};
 use super::row::Row;
 use super::sample::Side;
@@ -32,6 +33,22 @@ pub struct Versions {
     pub kafka: Option<String>,
 }
 
+impl Versions {
+    pub fn of(programs: &Programs, takes_part: impl Fn(Side) -> bool) -> Result<Self> {
+        let version = |side| takes_part(side).then(|| programs.version(side)).transpose();
+        Ok(Self { spliceway: version(Side::Spliceway)?, kafka: version(Side::Kafka)? })
+    }
+
+    /// The first sentence of a report.
+    pub fn on(&self, Machine { cpu, memory_gib, kernel, .. }: &Machine) -> String {
+        let [ours, theirs] =
+            [&self.spliceway, &self.kafka].map(|it| it.as_deref().unwrap_or("(not run)"));
+        format!(
+            "Spliceway {ours} and Apache Kafka {theirs} on {cpu}, {memory_gib:.0} GiB, Linux {kernel}."
+        )
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Method {
     pub quick: bool,
@@ -54,10 +71,7 @@ impl Report {
         Ok(Self {
             format: FORMAT,
             machine: Machine::describe(broker.clone(), generator.clone())?,
-            versions: Versions {
-                spliceway: rig.version(Side::Spliceway)?,
-                kafka: rig.version(Side::Kafka)?,
-            },
+            versions: Versions::of(&options.programs, |side| options.includes(side))?,
             method: Method {
                 quick: options.quick,
                 runs: options.runs(),
@@ -70,17 +84,17 @@ impl Report {
         })
     }
 
-    pub fn save(&self, path: &Path) -> Result<()> {
-        let json = serde_json::to_string_pretty(self)? + "\n";
-        fs::write(path, json).with_context(|| format!("cannot write {}", path.display()))
-    }
-
     fn parse(json: &str) -> Result<Self> {
         let value: serde_json::Value = serde_json::from_str(json)?;
         let format = value["format"].as_u64().context("it is not the result of a comparison")?;
         ensure!(format <= FORMAT, "it has format {format}, and this program reads up to {FORMAT}");
         Ok(serde_json::from_value(value)?)
     }
+}
+
+pub fn save_json(report: &impl Serialize, path: &Path) -> Result<()> {
+    let json = serde_json::to_string_pretty(report)? + "\n";
+    fs::write(path, json).with_context(|| format!("cannot write {}", path.display()))
 }
 
 #[derive(clap::Args)]

@@ -7,7 +7,6 @@ use tempfile::TempDir;
 
 use super::host::Cores;
 use super::options::Options;
-use super::sample::Side;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Placement {
@@ -57,10 +56,5 @@ impl Rig {
 
     pub fn generator_threads(&self) -> usize {
         self.generator_cores.count()
-    }
-
-    /// `None` for a side that does not take part.
-    pub fn version(&self, side: Side) -> Result<Option<String>> {
-        self.options.includes(side).then(|| self.options.programs.version(side)).transpose()
     }
 }

@@ -86,7 +86,7 @@ impl Meter {
 }
 
 /// The median of some property of `samples`, among those that have it.
-pub fn median_of(samples: &[Sample], property: impl Fn(&Sample) -> Option<f64>) -> Option<f64> {
+pub fn median_of<S>(samples: &[S], property: impl Fn(&S) -> Option<f64>) -> Option<f64> {
     let mut values: Vec<_> = samples.iter().filter_map(property).collect();
     values.sort_by(f64::total_cmp);
     let upper = *values.get(values.len() / 2)?;
