@@ -1,11 +1,13 @@
-//! The commands, run as a user runs them, with the floor standing in for a broker.
+//! The commands, run as a user runs them, mostly with the floor standing in for a broker.
+//!
+//! Those that need a cluster take the broker that `cargo test --workspace` builds.
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, Output, Stdio};
 
 use serde_json::Value;
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
 fn bench(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_spliceway-bench"));
@@ -27,6 +29,15 @@ fn complaint_of(command: &mut Command) -> String {
 
 fn is_empty(dir: &Path) -> bool {
     dir.read_dir().unwrap().next().is_none()
+}
+
+/// Runs a command that starts brokers, and returns what it printed and what it saved.
+fn results_of(command: &mut Command) -> (String, Value) {
+    let (data, results) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let file = results.path().join("results.json");
+    let printed = stdout_of(command.arg("--dir").arg(data.path()).arg("--json").arg(&file));
+    assert!(is_empty(data.path()));
+    (printed, serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap())
 }
 
 struct Floor {
@@ -84,19 +95,17 @@ fn an_open_loop_sends_what_its_schedule_holds() {
 
 #[test]
 fn compare_saves_what_it_prints_and_cleans_up() {
-    let (data, results) = (TempDir::new().unwrap(), TempDir::new().unwrap());
-    let file = results.path().join("results.json");
     let mut compare = bench("compare --only floor --runs 2 --seconds 0.05 --max-bytes 4MiB");
     compare.args(["--workload", "produce-bulk", "--workload", "fetch-backlog"]);
-    let printed = stdout_of(compare.arg("--dir").arg(data.path()).arg("--json").arg(&file));
+    let (printed, saved) = results_of(&mut compare);
 
-    let saved: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
     let row = &saved["workloads"][0];
     assert_eq!((&row["name"], &row["unit"]), (&"produce-bulk".into(), &"MB/s".into()));
     assert!(row["floor"].is_f64() && row["kafka"].is_null() && row["ratio"].is_null());
     assert_eq!(row["runs"]["floor"].as_array().unwrap().len(), 2);
-    assert_eq!(stdout_of(bench("report").arg(&file)), printed);
-    assert!(is_empty(data.path()));
+    let file = NamedTempFile::new().unwrap();
+    serde_json::to_writer(&file, &saved).unwrap();
+    assert_eq!(stdout_of(bench("report").arg(file.path())), printed);
 }
 
 #[test]
@@ -117,4 +126,29 @@ fn a_missing_broker_is_named() {
     let mut compare = bench("compare --spliceway no-such-file --dir");
     let complaint = complaint_of(compare.arg(data.path()));
     assert!(complaint.contains("there is no broker at no-such-file"), "{complaint}");
+}
+
+#[test]
+fn the_replicated_row_checks_three_brokers_and_reports_latency() {
+    let mut compare = bench("compare --workload replicated --only spliceway --only floor");
+    compare.args(["--quick", "--no-shared", "--seconds", "0.1", "--max-bytes", "8MiB"]);
+    let (_, saved) = results_of(&mut compare);
+    let row = &saved["workloads"][0];
+    assert_eq!(row["unit"], "MB/CPU-s");
+    for side in ["spliceway", "floor"] {
+        let run = &row["runs"][side][0];
+        assert_eq!(row[side], run["per_cpu_second"]);
+        assert!(run["details"]["p99 ms"].as_f64().unwrap() > 0.0, "{run}");
+    }
+}
+
+#[test]
+fn failover_moves_every_leader_and_reads_the_records_back() {
+    let mut failover = bench("failover --only spliceway --scenario kill-quorum-leader");
+    let (printed, saved) = results_of(&mut failover);
+    let run = &saved["scenarios"][0]["runs"]["spliceway"][0];
+    assert_eq!(run["leaders_changed"], 6);
+    assert_eq!(run["stuck"], Value::Array(Vec::new()));
+    assert!(run["acknowledged"].as_u64().unwrap() > 0 && run["gap_ms"]["short"].is_f64(), "{run}");
+    assert!(printed.contains("| `kill-quorum-leader` |"), "{printed}");
 }

@@ -9,7 +9,7 @@ use super::broker::Broker;
 use super::host;
 use super::ledger::{Ledger, discard};
 use super::rig::{Placement, Rig};
-use super::sample::{Meter, Sample};
+use super::sample::{Meter, Sample, Side};
 use crate::cluster::{Edge, Topic};
 use crate::interrupt;
 use crate::load::{ConsumerShape, Generator, Outcome, Pace, ProducerShape, Reading, Tally};
@@ -32,12 +32,20 @@ pub struct Load {
     pub rate: Option<f64>,
     /// Records a second for an open loop that follows the run, and gives its latency.
     pub latency_rate: Option<f64>,
+    /// Multiplies the longest that Kafka is warmed.
+    pub warm_up_scale: f64,
 }
 
 impl From<Workload> for Load {
     fn from(workload: Workload) -> Self {
         let rate = (workload == Workload::Drain).then_some(DRAIN_RATE);
-        Self { workload, producers: workload.producers(), rate, latency_rate: None }
+        Self {
+            workload,
+            producers: workload.producers(),
+            rate,
+            latency_rate: None,
+            warm_up_scale: 1.0,
+        }
     }
 }
 
@@ -53,7 +61,14 @@ impl Load {
             let mut bout = Bout::open(rig, broker, self)?;
             let expected = broker.appetite.get().saturating_add(WARM_MARGIN_BYTES);
             host::warm_memory(expected.min(rig.options.max_bytes()))?;
+            let compiled = broker.compile_time()?;
             let mut sample = bout.run(rig.options.run_length())?;
+            if self.workload == Workload::Replicated && broker.side() == Side::Kafka {
+                // It counts against Kafka here, and shows how much more warming could give.
+                let compiling = broker.compile_time()?.saturating_sub(compiled).as_secs_f64();
+                sample
+                    .note("JIT % of CPU", 100.0 * compiling / (sample.broker_cpu * sample.seconds));
+            }
             if let Some(rate) = self.latency_rate {
                 bout.time_writes(rate, &mut sample)?;
             }

@@ -139,6 +139,10 @@ impl Broker {
         Ok(threads)
     }
 
+    pub fn compile_time(&self) -> Result<Duration> {
+        Ok(self.compilers()?.iter().map(|thread| thread.cpu_time).sum())
+    }
+
     /// With a replica on every node.
     pub fn new_topic(&self, partitions: usize, configs: &[(&str, &str)]) -> Result<Topic> {
         let name = format!("bench{}", self.topics_made.replace(self.topics_made.get() + 1));

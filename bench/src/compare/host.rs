@@ -147,3 +147,23 @@ pub fn evict(data_dir: &Path, topic: &str) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn checksums_follow_the_records_and_not_the_files() {
+        let checksums = |files: &[(&str, &str)]| {
+            let data = tempfile::tempdir().unwrap();
+            let dir = data.path().join("t-0");
+            fs::create_dir(&dir).unwrap();
+            files.iter().for_each(|(name, bytes)| fs::write(dir.join(name), bytes).unwrap());
+            log_checksums(data.path(), "t").unwrap()
+        };
+        let whole = checksums(&[("0.log", "abcd")]);
+        assert_eq!(checksums(&[("2.log", "cd"), ("0.log", "ab"), ("0.index", "x")]), whole);
+        assert_ne!(checksums(&[("0.log", "abce")]), whole);
+        assert_ne!(checksums(&[("0.log", "abc")]), whole);
+    }
+}

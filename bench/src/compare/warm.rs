@@ -35,14 +35,15 @@ pub fn warm(rig: &Rig, broker: &Broker, load: Load) -> Result<Warmth> {
         broker.compilers()?.iter().try_for_each(|thread| spare.pin(Some(thread.id)))?;
         let mut bout = Bout::open(rig, broker, load)?;
         loop {
-            let compiled = compile_time(broker)?;
+            let compiled = broker.compile_time()?;
             let sample = bout.run(SLICE.min(rig.options.run_length()))?;
-            let compiling = compile_time(broker)?.saturating_sub(compiled).as_secs_f64();
+            let compiling = broker.compile_time()?.saturating_sub(compiled).as_secs_f64();
             let rate = sample.per_second;
             let level = rate < warmth.best_rate * RISE && compiling < sample.seconds * COMPILING;
             warmth.steady = level || broker.side() != Side::Kafka;
             warmth.best_rate = warmth.best_rate.max(rate);
-            if warmth.steady || start.elapsed() >= rig.options.warm_up() {
+            if warmth.steady || start.elapsed() >= rig.options.warm_up().mul_f64(load.warm_up_scale)
+            {
                 return bout.close();
             }
             if bout.is_full() {
@@ -57,8 +58,4 @@ pub fn warm(rig: &Rig, broker: &Broker, load: Load) -> Result<Warmth> {
         eprintln!("  Kafka is {state} after {seconds} s of {}, at {rate}/s", load.workload.name());
     }
     Ok(warmth)
-}
-
-fn compile_time(broker: &Broker) -> Result<Duration> {
-    Ok(broker.compilers()?.iter().map(|thread| thread.cpu_time).sum())
 }

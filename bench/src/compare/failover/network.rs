@@ -122,6 +122,13 @@ mod tests {
 
     #[test]
     fn a_cut_is_silent_and_parts_only_the_hosts_named() {
+        if !rustix::process::geteuid().is_root() {
+            // A test is not its process's only thread, so it cannot enter a user namespace itself.
+            let mut again = Command::new("unshare");
+            again.arg("--map-root-user").arg(std::env::current_exe().unwrap());
+            again.args(["--exact", std::thread::current().name().unwrap()]);
+            return assert!(again.status().unwrap().success());
+        }
         let network = Network::new(2).unwrap();
         let listener = network.on(1, || Ok(TcpListener::bind((address_of(1), 0))?)).unwrap();
         let connect = |from, patience| {

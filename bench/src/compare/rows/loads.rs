@@ -67,14 +67,10 @@ pub fn replicated(rig: &Rig) -> Result<Evidence> {
 }
 
 /// No other row needs these JVMs, so they end with this one. Three of them have three times the
-/// code to compile, so the winner of the trial is warmed further.
+/// code to compile, so most of the time for warming goes to the winner of an early trial.
 fn kafka_cluster(rig: &Rig, load: Load) -> Result<Contender> {
-    let mut kafka = Stable::default().best(rig, load)?;
-    for _ in 1..load.workload.replicas() {
-        if !kafka.warmth.steady {
-            kafka.warmth = warm(rig, &kafka.broker, load)?;
-        }
-    }
+    let mut kafka = Stable::default().best(rig, Load { warm_up_scale: 0.5, ..load })?;
+    kafka.warmth = warm(rig, &kafka.broker, Load { warm_up_scale: 2.5, ..load })?;
     Ok(kafka)
 }
 
