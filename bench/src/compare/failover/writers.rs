@@ -49,7 +49,8 @@ impl Program {
             "-Xmn256m",
             "-XX:-UsePerfData",
         ]);
-        command.args(["-Dlog4j2.level=WARN", "-cp", &self.class_path, "Writers", brokers, topic]);
+        // It logs each retry as a warning from its sending thread, which would lengthen the gap.
+        command.args(["-Dlog4j2.level=ERROR", "-cp", &self.class_path, "Writers", brokers, topic]);
         Ok(Writers {
             process: Process::spawn(command.arg(file.path()), log)?,
             lines: BufReader::new(file.reopen()?),
