@@ -12,6 +12,7 @@ use spliceway_storage::disk::{Disk, RealDisk};
 use spliceway_storage::inspect::{self, Finding, Item, Totals};
 
 use super::Failure;
+use super::count::Count;
 
 pub(super) fn command() -> Command {
     let paths = Arg::new("PATH").required(true).num_args(1..).value_parser(value_parser!(PathBuf));
@@ -161,15 +162,6 @@ fn verify(disk: &Arc<dyn Disk>, paths: &[PathBuf]) -> anyhow::Result<()> {
     }
     say(format_args!("no damage found"));
     Ok(written?)
-}
-
-/// A number, and its noun in the singular and the plural.
-struct Count(u64, &'static str, &'static str);
-
-impl Display for Count {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.0, if self.0 == 1 { self.1 } else { self.2 })
-    }
 }
 
 /// Bytes from a client, with nothing left that a terminal would act on.

@@ -1,5 +1,7 @@
 //! The command line.
 
+mod cluster;
+mod count;
 mod log;
 mod serve;
 
@@ -23,12 +25,14 @@ fn command() -> Command {
         .subcommand_required(true)
         .arg_required_else_help(true)
         .subcommand(serve::command())
+        .subcommand(cluster::command())
         .subcommand(log::command())
 }
 
 pub fn run() -> ExitCode {
     let outcome = match command().get_matches().subcommand() {
         Some(("serve", arguments)) => serve::run(arguments),
+        Some(("cluster", arguments)) => cluster::run(arguments),
         Some(("log", arguments)) => log::run(arguments),
         _ => unreachable!("clap accepts only the subcommands that it was given"),
     };

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use spliceway_protocol::BrokerId;
 
 use super::throttles::replica;
-use super::value::{Address, Value};
+use super::value::{Address, FromValue, Value};
 
 /// The upper bounds of Kafka's two integer types.
 pub(super) const INT: i64 = i32::MAX as i64;
@@ -232,6 +232,11 @@ impl Kind {
             Self::ListenAddress | Self::PublicAddress => "HOST:PORT",
         }
     }
+}
+
+/// A positive number of bytes, as an operator writes it.
+pub fn read_size(text: &str) -> Option<u64> {
+    bytes(1, LONG).read_with_units(text).map(|size| u64::from_value(Some(size)))
 }
 
 /// Quotes would become part of a name, which nobody who writes them intends.

@@ -15,7 +15,7 @@ mod topic;
 mod value;
 
 pub use dynamic::{Layers, Scope, quote};
-pub use kind::Kind;
+pub use kind::{Kind, read_size};
 pub use sources::{CONFIG_VARIABLE, Sources};
 pub use table::{GROUPS, MAX_NEW_PARTITIONS, Settings};
 pub use throttles::{Throttled, Throttles};
