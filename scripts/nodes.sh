@@ -2,6 +2,7 @@
 # Nodes that run in the background, each with a directory that holds its `pid` and its `log`.
 # Sourced by scripts/kafka and scripts/cluster.
 
+# shellcheck disable=SC2034 # Used by the scripts that source this.
 readonly CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/spliceway
 readonly START_SECONDS=120
 
