@@ -23,9 +23,17 @@ const TRUST: Duration = Duration::from_secs(10);
 /// How long the brokers may take to hear of a move, before it counts as cancelled.
 const HEARSAY: Duration = Duration::from_secs(5);
 /// How long to wait for a broker or a leader to return, once nothing else is left to do.
-const BLOCKED_PATIENCE: Duration = Duration::from_secs(30);
+const BLOCKED_PATIENCE: Duration = Duration::from_secs(10);
 /// Partitions in one request, for the changes that copy nothing.
 const MAX_AT_ONCE: usize = 1000;
+
+/// Every move that is left needs a broker that is down.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot move {partitions}, because {causes}")]
+pub struct Blocked {
+    partitions: String,
+    causes: String,
+}
 
 struct Running<'a> {
     planned: &'a Move,
@@ -167,10 +175,8 @@ impl<'a> Mover<'a> {
                 *since = Some(Instant::now());
             }
             Some(since) if since.elapsed() > BLOCKED_PATIENCE => {
-                let left = some_of(self.left().map(|planned| &planned.partition));
-                bail!(
-                    "cannot move {left}, because {causes}\nrestart or drain the brokers that are down"
-                );
+                let partitions = some_of(self.left().map(|planned| &planned.partition));
+                bail!(Blocked { partitions, causes });
             }
             Some(_) => {}
         }

@@ -31,6 +31,9 @@ pub fn plan(view: &View, plan: &Plan) -> String {
         Count(copies as u64, "replica", "replicas"),
         HumanBytes(plan.moves.iter().map(Move::bytes).fold(0, u64::saturating_add)),
     );
+    if !plan.stranded.is_empty() {
+        text += &format!("\nIt leaves out {} that cannot move.", partitions(plan.stranded.len()));
+    }
     if !plan.crowded.is_empty() {
         let crowded = some_of(&plan.crowded);
         text += &format!("\nNo free broker keeps the spread over racks of {crowded}.");
@@ -89,8 +92,8 @@ pub fn left_alone(view: &View) -> Vec<String> {
     lines
 }
 
-/// Why `broker` cannot be emptied, if it cannot.
-pub fn stranded(plan: &Plan, broker: BrokerId) -> Option<String> {
+/// Why `broker` cannot be emptied.
+pub fn stranded(plan: &Plan, broker: BrokerId) -> String {
     let explain = |obstacle| {
         let names = plan.stranded.iter().filter(|(cause, _)| *cause == obstacle);
         let names = Some(some_of(names.map(|(_, name)| name))).filter(|names| !names.is_empty())?;
@@ -108,5 +111,5 @@ pub fn stranded(plan: &Plan, broker: BrokerId) -> Option<String> {
     let causes: String =
         [Obstacle::NoRoom, Obstacle::Offline].into_iter().filter_map(explain).collect();
     let count = partitions(plan.stranded.len());
-    (!causes.is_empty()).then(|| format!("{count} cannot leave broker {broker}{causes}"))
+    format!("{count} cannot leave broker {broker}{causes}")
 }

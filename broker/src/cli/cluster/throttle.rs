@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use spliceway_protocol::messages::*;
 use spliceway_protocol::{BrokerId, ErrorCode, Uuid};
@@ -103,8 +103,8 @@ impl Throttle {
         write_lists(admin, &topics.into_iter().collect())
     }
 
-    /// Returns a line for each broker that must wait for a later run.
-    pub fn restore(&mut self, admin: &mut Admin) -> anyhow::Result<Vec<String>> {
+    /// What cannot be restored stays in the file.
+    pub fn restore(&mut self, admin: &mut Admin) -> anyhow::Result<()> {
         write_lists(admin, &self.earlier.topics)?;
         self.earlier.topics.clear();
         let registered: Vec<_> = admin.brokers()?.iter().map(|broker| broker.broker_id).collect();
@@ -116,7 +116,8 @@ impl Throttle {
             failure.is_some()
         });
         self.save()?;
-        Ok(failures)
+        ensure!(failures.is_empty(), "{}\nrun this again to restore them", failures.join("\n"));
+        Ok(())
     }
 
     fn save(&self) -> anyhow::Result<()> {

@@ -124,6 +124,16 @@ impl View {
         silent
     }
 
+    /// Takes a move to a dead broker as never begun, so that a plan redirects it or sends it back.
+    pub fn abandon_stalled_moves(&mut self) {
+        let live: BTreeSet<_> = self.live_brokers().collect();
+        for partition in &mut self.partitions {
+            if partition.adding.iter().any(|broker| !live.contains(broker)) {
+                partition.target = partition.settled();
+            }
+        }
+    }
+
     pub fn is_live(&self, broker: BrokerId) -> bool {
         self.brokers.get(&broker).is_some_and(|broker| broker.is_live)
     }
@@ -156,7 +166,8 @@ fn partitions(topics: &[MetadataTopic], moving: &[MovingTopic]) -> anyhow::Resul
             let moving = moving.get(&(name, known.index)).copied();
             let name = PartitionName { topic: name.into(), index: known.index };
             let partition = Partition::new(name, known, moving);
-            ensure!(!partition.target.is_empty(), "{} has no replicas", partition.name);
+            let is_placed = !partition.target.is_empty() && !partition.settled().is_empty();
+            ensure!(is_placed, "{} has no replicas", partition.name);
             partitions.push(partition);
         }
     }

@@ -271,6 +271,18 @@ fn draining_the_destination_of_a_move_sends_it_back() {
 }
 
 #[test]
+fn a_move_to_a_broker_that_has_died_is_redirected() {
+    let mut view = cluster("----");
+    add_topic(&mut view, [vec![1, 2]]);
+    let first = drain(&view, BrokerId(2)).moves.remove(0);
+    start(&mut view, &first);
+    view.brokers.get_mut(&BrokerId(3)).unwrap().is_live = false;
+    view.abandon_stalled_moves();
+    assert_eq!(first.to, [1, 3].map(BrokerId));
+    assert_eq!(drain(&view, BrokerId(2)).moves[0].to, [1, 4].map(BrokerId));
+}
+
+#[test]
 fn a_cluster_of_thousands_of_partitions_doubles() {
     let mut view = cluster("abcabc");
     (0..20).for_each(|_| add_even_topic(&mut view, 3, 100, 3));
