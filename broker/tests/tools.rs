@@ -3,7 +3,7 @@
 mod harness;
 
 use harness::records::batch;
-use harness::{Broker, kafka_script, try_run};
+use harness::{Broker, assert_shows, kafka_script, try_run};
 
 /// Runs `command`, a tool's name and its arguments, split at spaces.
 fn try_tool(broker: &Broker, command: &str) -> Result<String, String> {
@@ -16,13 +16,6 @@ fn tool(broker: &Broker, command: &str) -> String {
     match try_tool(broker, command) {
         Ok(output) => output,
         Err(output) => panic!("kafka-{command} failed:\n{output}"),
-    }
-}
-
-#[track_caller]
-fn assert_shows(output: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(output.contains(part), "{part:?} is not in:\n{output}");
     }
 }
 

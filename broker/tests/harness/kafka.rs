@@ -97,10 +97,13 @@ fn launch(command: &Command) -> Process {
     process
 }
 
-fn free_ports<const N: usize>() -> [u16; N] {
-    let bind = |_| {
-        let attempt = |_| TcpListener::bind((Ipv4Addr::LOCALHOST, fastrand::u16(PORTS))).ok();
-        PORTS.into_iter().find_map(attempt).expect("a port is free")
+/// They are consecutive.
+pub fn free_ports<const N: usize>() -> [u16; N] {
+    let attempt = |_| {
+        let first = fastrand::u16(PORTS);
+        let ports = std::array::from_fn(|n| first + n as u16);
+        let is_free = |&port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();
+        ports.iter().all(is_free).then_some(ports)
     };
-    std::array::from_fn(bind).map(|held| held.local_addr().unwrap().port())
+    PORTS.into_iter().find_map(attempt).expect("enough ports are free")
 }

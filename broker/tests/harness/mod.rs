@@ -8,6 +8,7 @@ mod cluster;
 mod connection;
 mod kafka;
 mod load;
+pub mod moves;
 mod observe;
 mod process;
 pub mod records;
@@ -20,10 +21,10 @@ use std::time::{Duration, Instant, SystemTime};
 pub use broker::{Broker, BrokerBuilder, Refusal};
 pub use cluster::{Cluster, Port};
 pub use connection::Connection;
-pub use kafka::{Kafka, kafka_script};
+pub use kafka::{Kafka, free_ports, kafka_script};
 pub use load::{Kept, Load, RaiseOnDrop, Stop};
-pub use observe::{entries, status_field};
 pub use process::{Process, as_root, run, run_with_input, try_run};
+pub use observe::{assert_shows, entries, status_field};
 pub use requests::Topic;
 
 /// How long anything may take before a test gives up. Generous, because machines get busy.

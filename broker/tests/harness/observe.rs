@@ -49,3 +49,11 @@ impl Broker {
         targets.filter(|target| target.to_string_lossy().contains(pattern)).count()
     }
 }
+
+/// Each of `parts` must be in a command's `output`.
+#[track_caller]
+pub fn assert_shows(output: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(output.contains(part), "{part:?} is not in:\n{output}");
+    }
+}

@@ -30,6 +30,7 @@ mod configs;
 mod fetch;
 mod fetch_sessions;
 mod idempotence;
+mod moving;
 mod offsets;
 mod produce;
 mod restart;
@@ -40,6 +41,7 @@ pub fn all() -> Vec<Scenario> {
     let modules = [
         // First, while there are few topics to list.
         cluster::ALL,
+        moving::ALL,
         versions::ALL,
         topics::ALL,
         configs::ALL,
