@@ -3,7 +3,7 @@
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::messages::{
     DescribeQuorumRequest, DescribeQuorumResponse, DescribedQuorum, DescribedQuorumTopic,
-    QuorumListener, QuorumNode, QuorumReplica,
+    QuorumListener, QuorumNode, QuorumPartition, QuorumReplica, QuorumTopic,
 };
 use spliceway_replication::{Description, MemberStatus};
 
@@ -12,14 +12,11 @@ use crate::controller::Refusal;
 use crate::settings::Address;
 
 pub(super) async fn handle(cx: &Context, request: DescribeQuorumRequest) -> DescribeQuorumResponse {
-    let described = match request == DescribeQuorumRequest::of_metadata() {
-        true => cx.node().cluster.quorum.describe().await.map_err(Refusal::from),
-        false => Err(Refusal::new(
-            ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
-            "Only the metadata has a quorum.",
-        )),
-    };
-    match described {
+    if request != DescribeQuorumRequest::of_metadata() {
+        let topics = request.topics.into_iter().map(unknown).collect();
+        return DescribeQuorumResponse { topics, ..Default::default() };
+    }
+    match cx.node().cluster.quorum.describe().await.map_err(Refusal::from) {
         Ok(quorum) => DescribeQuorumResponse {
             topics: vec![DescribedQuorumTopic {
                 topic_name: DescribeQuorumRequest::METADATA_TOPIC.into(),
@@ -34,6 +31,16 @@ pub(super) async fn handle(cx: &Context, request: DescribeQuorumRequest) -> Desc
             ..Default::default()
         },
     }
+}
+
+fn unknown(QuorumTopic { topic_name, partitions }: QuorumTopic) -> DescribedQuorumTopic {
+    let refused = |QuorumPartition { index }| DescribedQuorum {
+        index,
+        error_code: ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+        error_message: Some("Ask for the metadata's partition 0, and nothing else.".into()),
+        ..Default::default()
+    };
+    DescribedQuorumTopic { topic_name, partitions: partitions.into_iter().map(refused).collect() }
 }
 
 fn describe(quorum: &Description) -> DescribedQuorum {

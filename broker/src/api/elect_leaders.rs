@@ -1,5 +1,7 @@
 //! ElectLeaders: back to the preferred replica, or to whichever is left (KIP-460).
 
+use std::iter::repeat;
+
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::messages::{
     ElectLeadersRequest, ElectLeadersResponse, ElectedTopic, ElectionTopic,
@@ -7,19 +9,20 @@ use spliceway_protocol::messages::{
 use spliceway_replication::{Election, Image, PartitionState};
 
 use super::Context;
-use crate::controller::{MAX_CHANGES, partitions};
+use crate::controller::{MAX_CHANGES, Refusal, partitions};
 
 pub(super) async fn handle(cx: &Context, request: ElectLeadersRequest) -> ElectLeadersResponse {
     let election = match request.election_type {
         ElectLeadersRequest::PREFERRED => Election::Preferred,
         ElectLeadersRequest::UNCLEAN => Election::Unclean,
-        _ => {
-            return ElectLeadersResponse {
-                error_code: ErrorCode::INVALID_REQUEST,
-                ..Default::default()
-            };
+        other => {
+            let refusal = Refusal::invalid_request(format!("Unknown election type {other}."));
+            let topics = answers(request.topics.unwrap_or_default(), repeat(Err(refusal)));
+            let error_code = ErrorCode::INVALID_REQUEST;
+            return ElectLeadersResponse { error_code, topics, ..Default::default() };
         }
     };
+    let is_for_all = request.topics.is_none();
     let topics = request.topics.unwrap_or_else(|| in_need(&cx.image(), election));
     let asked =
         topics.iter().flat_map(|topic| topic.partitions.iter().map(|index| (&topic.name, *index)));
@@ -31,7 +34,18 @@ pub(super) async fn handle(cx: &Context, request: ElectLeadersRequest) -> ElectL
         results.extend(cx.node().controller.change(asked, false, plan).await);
     }
 
-    let mut results = results.into_iter();
+    let mut topics = answers(topics, results.into_iter());
+    // Another broker may have been quicker, and nobody asked about these by name.
+    for topic in topics.iter_mut().filter(|_| is_for_all) {
+        topic.partitions.retain(|it| it.error_code != ErrorCode::ELECTION_NOT_NEEDED);
+    }
+    ElectLeadersResponse { topics, ..Default::default() }
+}
+
+fn answers(
+    topics: Vec<ElectionTopic>,
+    mut results: impl Iterator<Item = Result<(), Refusal>>,
+) -> Vec<ElectedTopic> {
     let topics = topics.into_iter().map(|ElectionTopic { name, partitions }| {
         let outcomes = partitions.into_iter().zip(&mut results);
         ElectedTopic {
@@ -39,7 +53,7 @@ pub(super) async fn handle(cx: &Context, request: ElectLeadersRequest) -> ElectL
             partitions: outcomes.map(|(index, it)| partitions::outcome(index, it)).collect(),
         }
     });
-    ElectLeadersResponse { topics: topics.collect(), ..Default::default() }
+    topics.collect()
 }
 
 fn in_need(image: &Image, election: Election) -> Vec<ElectionTopic> {

@@ -1,7 +1,7 @@
 //! What the requests that change the members of the quorum share.
 
-use spliceway_protocol::ErrorCode;
 use spliceway_protocol::messages::MemberChangeResponse;
+use spliceway_protocol::{ErrorCode, Uuid};
 use spliceway_replication::MemberChange;
 
 use super::Context;
@@ -18,6 +18,11 @@ pub(super) async fn change(
             ErrorCode::INCONSISTENT_CLUSTER_ID,
             format!("This is cluster {ours}."),
         ));
+    }
+    if let MemberChange::Promote(member) | MemberChange::Demote(member) = change
+        && (member.node.0 < 0 || member.directory == Uuid::ZERO)
+    {
+        return Err(Refusal::invalid_request("A voter needs a node id and a directory id."));
     }
     Ok(cx.node().cluster.quorum.change_members(change).await??)
 }

@@ -1,5 +1,7 @@
 //! Plans elections and moves of single partitions.
 
+use std::collections::HashSet;
+
 use spliceway_protocol::messages::{PartitionOutcome, ReassignablePartition};
 use spliceway_protocol::{BrokerId, ErrorCode};
 use spliceway_replication::{Election, Image, PartitionId, PartitionState, Record, Rejection};
@@ -37,6 +39,13 @@ pub fn reassign(
 
 /// An assignment that a client chose.
 pub(super) fn check_brokers(image: &Image, ids: &[i32]) -> Result<Vec<BrokerId>, Refusal> {
+    let mut seen = HashSet::new();
+    if let Some(id) = ids.iter().find(|id| !seen.insert(**id)) {
+        return Err(topics::misassigned(format!("Broker {id} is listed twice.")));
+    }
+    if ids.is_empty() {
+        return Err(topics::misassigned("A partition needs at least one replica."));
+    }
     let known = |&id: &i32| {
         let broker = image.broker(BrokerId(id)).map(|broker| broker.id());
         broker.ok_or_else(|| topics::misassigned(format!("There is no broker {id}.")))

@@ -93,8 +93,10 @@ async fn start(
     let volumes = volumes::open(&settings, host, &known_dirs)?;
     let (quorum, arrivals) = open_quorum(&settings, nodes.zip(addresses.nodes.as_ref())).await?;
     let id = quorum.node_id();
+    // Kafka refuses two directories with one id, so only the first gets it.
+    let mut member = Some(quorum.directory_id());
     for dir in volumes.iter().filter_map(|volume| volume.dir()) {
-        dir.claim(quorum.image().cluster_id(), id)?;
+        dir.claim(quorum.image().cluster_id(), id, member.take())?;
     }
     if let Err(error) = known_dirs.update(&volumes) {
         tracing::warn!("cannot write {}: {error}", known_dirs.file().display());

@@ -63,6 +63,14 @@ const INTENDED: &[&str] = &[
     "offsets::lookups: *, from 11, lookup -3: * is -1, *",
     "offsets::odd_timestamps: no timestamps, lookup -3: * is -1, *",
     //
+    // A node that runs alone has no cluster address. A new voter must have joined already, so it is
+    // refused at once if it has not. The last voter, and an unknown kind of election, are refused
+    // as what they are.
+    "moving::quorum: plain v2: nodes[0] listeners[CONTROLLER] is absent, *",
+    "moving::new_voters: a node that does not run: error_code is INVALID_REQUEST, *",
+    "moving::leaving_voters: the only voter: error_code is INVALID_REQUEST, *",
+    "moving::elections: type *, no topics: error_code is INVALID_REQUEST, in Kafka NONE",
+    //
     // A fetch session belongs to its connection, so that shards share nothing. It knows a topic
     // only by its id, so a deleted topic is an unknown id.
     "fetch_sessions::another_connection: * error_code is FETCH_SESSION_ID_NOT_FOUND, *",

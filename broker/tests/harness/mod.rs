@@ -23,8 +23,8 @@ pub use cluster::{Cluster, Port};
 pub use connection::Connection;
 pub use kafka::{Kafka, free_ports, kafka_script};
 pub use load::{Kept, Load, RaiseOnDrop, Stop};
-pub use process::{Process, as_root, run, run_with_input, try_run};
 pub use observe::{assert_shows, entries, status_field};
+pub use process::{Process, as_root, run, run_with_input, try_run};
 pub use requests::Topic;
 
 /// How long anything may take before a test gives up. Generous, because machines get busy.

@@ -69,7 +69,7 @@ fn a_throttle_holds_moves_back_until_they_are_cancelled_or_it_is_raised() {
 #[test]
 fn the_replication_factor_rises_and_falls_under_a_producer() {
     let site = Site::start(3);
-    let mut orders = site.topic("orders", &[&[1], &[1, 2, 3]], &[]);
+    let mut orders = site.topic("orders", &[&[1, 2], &[1, 2]], &[]);
     site.fill(&mut orders, 50);
     let plan = reassign(&site, &[("orders", 0, &[1, 2, 3]), ("orders", 1, &[3])]);
     let refusal = site.try_tool(&format!("{plan} --execute --disallow-replication-factor-change"));
@@ -92,7 +92,9 @@ fn logs_with_gaps_or_a_start_within_a_batch_move_whole() {
     let mut compacted = site.topic("compacted", &[&[1]], &compact);
     for key in "abacadaeab".bytes() {
         let mut builder = BatchBuilder::default();
-        [key, b'z'].iter().for_each(|key| builder.add(now_ms(), Some(&[*key]), Some(b"value")));
+        for key in [key, b'z'] {
+            builder.add(now_ms(), Some(&[key]), Some(b"value"));
+        }
         site.write(&mut compacted, 0, builder.finish(Codec::Lz4));
     }
     compacted.records[0].retain(|record| [6, 10, 14, 16, 18, 19].contains(&record.offset));

@@ -74,8 +74,9 @@ impl DataDir {
         self.folder.space()
     }
 
-    /// Marks the directory as this node's, or refuses one that is another's.
-    pub fn claim(&self, cluster: Uuid, node: BrokerId) -> Result<()> {
+    /// Marks the directory as this node's, or refuses one that is another's. `member` is the node's
+    /// directory id in the quorum, which `kafka-metadata-quorum add-controller` looks for here.
+    pub fn claim(&self, cluster: Uuid, node: BrokerId, member: Option<Uuid>) -> Result<()> {
         let bytes = self.folder.read(IDENTITY_FILE)?.unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
         let field = |key| text.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
@@ -86,19 +87,20 @@ impl DataDir {
                 version,
             });
         }
-        let (Some(found_node), Some(found_cluster)) = (field("node.id="), field("cluster.id="))
-        else {
-            let text =
-                format!("version={IDENTITY_VERSION}\nnode.id={node}\ncluster.id={cluster}\n");
-            return self
-                .with_reserve(|| self.folder.replace(IDENTITY_FILE, text.as_bytes(), false));
-        };
-        let found = format!("node {found_node} of cluster {found_cluster}");
-        let expected = format!("node {node} of cluster {cluster}");
-        if found != expected {
-            return Err(StorageError::Foreign { path: self.path().into(), found, expected });
+        if let (Some(found_node), Some(found_cluster)) = (field("node.id="), field("cluster.id=")) {
+            let found = format!("node {found_node} of cluster {found_cluster}");
+            let expected = format!("node {node} of cluster {cluster}");
+            if found != expected {
+                return Err(StorageError::Foreign { path: self.path().into(), found, expected });
+            }
+            if field("directory.id=").and_then(|id| id.parse().ok()) == member {
+                return Ok(());
+            }
         }
-        Ok(())
+        let mut text =
+            format!("version={IDENTITY_VERSION}\nnode.id={node}\ncluster.id={cluster}\n");
+        text.extend(member.map(|id| format!("directory.id={id}\n")));
+        self.with_reserve(|| self.folder.replace(IDENTITY_FILE, text.as_bytes(), false))
     }
 
     /// The partitions that have a directory here, in order.

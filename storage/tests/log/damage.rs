@@ -114,7 +114,7 @@ fn newer_formats_are_refused() {
     for (file, content) in files {
         let mut owner = filled();
         owner.disk.set_content(&file, content);
-        match owner.reopen().and_then(|()| owner.dir.claim(Uuid::ZERO, BrokerId(1))) {
+        match owner.reopen().and_then(|()| owner.dir.claim(Uuid::ZERO, BrokerId(1), None)) {
             Err(StorageError::NewerFormat { path, version: 2 }) => assert_eq!(path, file),
             other => panic!("{}: {other:?}", file.display()),
         }

@@ -14,7 +14,7 @@ use crate::support::{DATA_DIR, Owner, SimDisk};
 fn a_directory_serves_one_process_and_one_node() {
     let owner = filled();
     assert!(matches!(Owner::open_dir(&owner.disk), Err(StorageError::InUse { .. })));
-    let claim = |cluster, node| owner.dir.claim(Uuid([cluster; 16]), BrokerId(node));
+    let claim = |cluster, node| owner.dir.claim(Uuid([cluster; 16]), BrokerId(node), None);
     claim(1, 1).and_then(|()| claim(1, 1)).unwrap();
     assert!(matches!(claim(1, 2), Err(StorageError::Foreign { .. })));
     assert!(matches!(claim(2, 1), Err(StorageError::Foreign { .. })));

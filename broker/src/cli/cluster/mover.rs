@@ -187,7 +187,9 @@ impl<'a> Mover<'a> {
 /// What keeps a move from getting on.
 fn blocker(view: &View, planned: &Move) -> Option<String> {
     let is_offline = view.partition(&planned.partition).is_some_and(|it| it.leader.is_none());
-    match planned.added().find(|&broker: &BrokerId| !view.is_live(broker)) {
+    let is_down = |broker: &BrokerId| !view.is_live(*broker);
+    let only_the_dead = planned.to.iter().all(is_down).then(|| planned.to[0]);
+    match planned.added().find(is_down).or(only_the_dead) {
         Some(broker) => Some(format!("broker {broker} is down")),
         None => is_offline.then(|| format!("{} is offline", planned.partition)),
     }

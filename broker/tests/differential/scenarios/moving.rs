@@ -2,11 +2,12 @@
 
 use std::net::{Ipv4Addr, TcpListener};
 
-use spliceway_protocol::Uuid;
 use spliceway_protocol::messages::*;
+use spliceway_protocol::{ApiKey, Uuid};
 
 use super::with;
 use crate::harness::moves::{elect, reassign};
+use crate::harness::requests;
 use crate::session::Session;
 
 scenarios![elections, reassignments, listings, quorum, unregistering, new_voters, leaving_voters];
@@ -48,7 +49,7 @@ fn reassignments(s: &mut Session<'_>) {
     s.ask("no partitions", &reassign(&topic, &[]));
     s.ask("no topics", &AlterPartitionReassignmentsRequest::default());
     s.settle();
-    s.ask("afterwards", &crate::harness::requests::metadata(&[&topic]));
+    s.ask("afterwards", &requests::metadata(&[&topic]));
 }
 
 fn listings(s: &mut Session<'_>) {
@@ -67,12 +68,27 @@ fn listings(s: &mut Session<'_>) {
 
 fn quorum(s: &mut Session<'_>) {
     let plain = DescribeQuorumRequest::of_metadata;
-    s.ask_at_every_version("plain", &plain());
+    for version in ApiKey::DescribeQuorum.versions() {
+        let response = s.connection.call(version, &plain()).unwrap();
+        s.note_answer(format!("plain v{version}"), &with(response, forget_positions));
+    }
     s.ask("another topic", &with(plain(), |r| r.topics[0].topic_name = "unknown".into()));
     s.ask("another partition", &with(plain(), |r| r.topics[0].partitions[0].index = 1));
     s.ask("no partitions", &with(plain(), |r| r.topics[0].partitions.clear()));
     s.ask("no topics", &DescribeQuorumRequest::default());
     s.ask("twice", &with(plain(), |r| r.topics.extend(plain().topics)));
+}
+
+/// Two metadata logs differ in their lengths, terms and ids, so this keeps only whether each is set.
+fn forget_positions(response: &mut DescribeQuorumResponse) {
+    for quorum in response.topics.iter_mut().flat_map(|topic| &mut topic.partitions) {
+        quorum.leader_epoch = quorum.leader_epoch.signum();
+        quorum.high_watermark = quorum.high_watermark.signum();
+        for voter in &mut quorum.current_voters {
+            voter.log_end_offset = voter.log_end_offset.signum();
+            voter.replica_directory_id.0 = [u8::from(voter.replica_directory_id != Uuid::ZERO); 16];
+        }
+    }
 }
 
 fn unregistering(s: &mut Session<'_>) {
