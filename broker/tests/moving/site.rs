@@ -1,11 +1,12 @@
 //! A cluster, what its topics should hold, and the commands that act on it.
 
 use std::fmt::Display;
-use std::fs;
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::{fs, iter};
 
+use bytes::Bytes;
 use serde_json::Value;
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::batch::Batch;
@@ -245,7 +246,9 @@ fn stored(dir: &Path, start: i64) -> Option<Vec<Stored>> {
     let mut segments: Vec<_> = files.map(|file| file.path()).collect();
     segments.retain(|path| path.extension().is_some_and(|extension| extension == "log"));
     segments.sort();
-    let batches = segments.iter().flat_map(fs::read).flat_map(|bytes| records::split(bytes.into()));
-    let records = batches.flat_map(|batch| records::records_of(&batch));
+    // A file that is being cut reads as zeros at its end.
+    let whole = |mut bytes: Bytes| iter::from_fn(move || Batch::split_from(&mut bytes).ok()?);
+    let batches = segments.iter().flat_map(fs::read).flat_map(|bytes| whole(bytes.into()));
+    let records = batches.flat_map(|batch| records::try_records_of(&batch).unwrap_or_default());
     Some(records.filter(|record| record.offset >= start).collect())
 }
