@@ -3,7 +3,7 @@
 use serde_json::json;
 use spliceway_protocol::messages::{ConfigOperation, ResourceType};
 
-use crate::harness::{assert_shows, eventually, moves, requests, try_run};
+use crate::harness::{Broker, Port, assert_shows, eventually, moves, requests, try_run};
 use crate::site::{FOLLOWER_LIST, LEADER_RATE, Site, spliceway_cluster};
 
 #[test]
@@ -104,7 +104,7 @@ fn status_answers_without_a_quorum() {
 
 #[test]
 fn bad_arguments_are_named() {
-    let broker = crate::harness::Broker::start();
+    let broker = Broker::start();
     let fail = |words: &str| {
         try_run(&mut spliceway_cluster(words, &broker.address().to_string()), b"").unwrap_err()
     };
@@ -113,9 +113,8 @@ fn bad_arguments_are_named() {
     assert_shows(&fail("rebalance --throttle 0"), &["bytes a second", "status: 2"]);
     assert_shows(&fail("rebalance --max-moves 0"), &["--max-moves", "status: 2"]);
 
-    let (mut broker, address) = (broker, |port| format!("127.0.0.1:{port}"));
-    let gone = address(broker.address().port());
-    broker.kill();
+    let closed = Port::reserve();
+    let gone = closed.address().to_string();
     let fail = |server: &str| try_run(&mut spliceway_cluster("status", server), b"").unwrap_err();
     assert_shows(&fail(&gone), &["cannot reach a broker at", &gone, "status: 1"]);
     assert_shows(&fail("127.0.0.1"), &["expected HOST:PORT", "status: 2"]);

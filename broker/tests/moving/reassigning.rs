@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use spliceway_protocol::batch::{BatchBuilder, Codec};
 
+use crate::harness::records::batch;
 use crate::harness::{assert_shows, eventually, moves, now_ms};
 use crate::site::{FOLLOWER_LIST, FOLLOWER_RATE, HELD_KIB, Site};
 
@@ -102,7 +103,7 @@ fn logs_with_gaps_or_a_start_within_a_batch_move_whole() {
 
     let mut trimmed = site.topic("trimmed", &[&[1]], &[]);
     for values in [["a", "b", "c"], ["d", "e", "f"], ["g", "h", "i"]] {
-        site.write(&mut trimmed, 0, crate::harness::records::batch(values));
+        site.write(&mut trimmed, 0, batch(values));
     }
     assert_eq!(site.connect(1).delete_records(&trimmed.topic, 0, 4), Ok(4));
     trimmed.records[0].drain(..4);
