@@ -73,3 +73,26 @@ macro_rules! message {
         $crate::wire::Place::Tagged($tag).within($versions, $version)
     };
 }
+
+/// Lets a struct be null. It then starts with a byte that is negative for null (KIP-893).
+macro_rules! nullable {
+    ($name:ident) => {
+        impl $crate::wire::Wire for Option<$name> {
+            fn decode(
+                reader: &mut $crate::wire::Reader<'_>,
+            ) -> Result<Self, $crate::wire::DecodeError> {
+                (i8::decode(reader)? >= 0).then(|| $name::decode(reader)).transpose()
+            }
+
+            fn encode(&self, writer: &mut $crate::wire::Writer<'_>) {
+                match self {
+                    Some(value) => {
+                        1_i8.encode(writer);
+                        value.encode(writer);
+                    }
+                    None => (-1_i8).encode(writer),
+                }
+            }
+        }
+    };
+}

@@ -1,4 +1,3 @@
-use crate::wire::{DecodeError, Reader, Wire, Writer};
 use crate::{ErrorCode, Uuid};
 
 message! {
@@ -47,19 +46,4 @@ message! {
     }
 }
 
-/// A nullable struct starts with a byte that is negative for null (KIP-893).
-impl Wire for Option<PartitionCursor> {
-    fn decode(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        (i8::decode(reader)? >= 0).then(|| PartitionCursor::decode(reader)).transpose()
-    }
-
-    fn encode(&self, writer: &mut Writer<'_>) {
-        match self {
-            Some(cursor) => {
-                1_i8.encode(writer);
-                cursor.encode(writer);
-            }
-            None => (-1_i8).encode(writer),
-        }
-    }
-}
+nullable!(PartitionCursor);

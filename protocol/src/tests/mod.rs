@@ -36,6 +36,9 @@ fn check_every_api(mut check: impl Check) {
     }
     let checked = check!(
         ProduceRequest FetchRequest ListOffsetsRequest MetadataRequest FindCoordinatorRequest
+        OffsetCommitRequest OffsetFetchRequest JoinGroupRequest HeartbeatRequest LeaveGroupRequest
+        SyncGroupRequest DescribeGroupsRequest ListGroupsRequest DeleteGroupsRequest
+        OffsetDeleteRequest ConsumerGroupHeartbeatRequest ConsumerGroupDescribeRequest
         ApiVersionsRequest CreateTopicsRequest DeleteTopicsRequest DeleteRecordsRequest
         InitProducerIdRequest OffsetForLeaderEpochRequest DescribeConfigsRequest
         AlterConfigsRequest DescribeLogDirsRequest CreatePartitionsRequest

@@ -19,7 +19,10 @@ use crate::{ApiKey, Request, frame};
 const SAMPLES_PER_VERSION: usize = 30;
 
 /// Versions that are newer than the oracle. They are only read back by our own decoder.
-const BEYOND_THE_ORACLE: [(ApiKey, i16); 4] = [
+const BEYOND_THE_ORACLE: &[(ApiKey, i16)] = &[
+    (ApiKey::OffsetCommit, 10),
+    (ApiKey::OffsetFetch, 10),
+    (ApiKey::DeleteGroups, 3),
     (ApiKey::AddRaftVoter, 1),
     (ApiKey::ListOffsets, 11),
     (ApiKey::ApiVersions, 5),

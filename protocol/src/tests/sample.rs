@@ -35,6 +35,7 @@ samples! {
     ConfigSource => |rng| Self(rng.i8(..)),
     ConfigType => |rng| Self(rng.i8(..)),
     ConfigOperation => |rng| Self(rng.i8(..)),
+    bytes::Bytes => |rng| String::sample(rng).into(),
     Records => |rng| Self::Bytes(String::sample(rng).into()),
 }
 

@@ -127,6 +127,7 @@ macro_rules! prefixed {
 }
 
 prefixed!(for String, Short, Reader::string, Writer::string);
+prefixed!(for Bytes, Int, Reader::bytes, Writer::bytes);
 prefixed!(for Records, Int, Reader::records, Writer::records);
 prefixed!(<T> for Vec<T>, Int, Reader::elements, Writer::elements);
 

@@ -100,6 +100,11 @@ impl<'a> Reader<'a> {
         Ok(text.into_owned())
     }
 
+    /// A copy, because groups keep these for long, and a slice would keep its whole frame.
+    pub(super) fn bytes(&mut self, length: usize) -> Result<Bytes, DecodeError> {
+        self.take(length).map(Bytes::copy_from_slice)
+    }
+
     pub(super) fn records(&mut self, length: usize) -> Result<Records, DecodeError> {
         Ok(Records::Bytes(self.frame.slice_ref(self.take(length)?)))
     }

@@ -66,12 +66,14 @@ impl<'a> Writer<'a> {
         self.put(text.as_bytes());
     }
 
+    pub(super) fn bytes(&mut self, bytes: &[u8]) {
+        self.length(Prefix::Int, Some(bytes.len()));
+        self.put(bytes);
+    }
+
     pub(super) fn records(&mut self, records: &Records) {
         match *records {
-            Records::Bytes(ref bytes) => {
-                self.length(Prefix::Int, Some(bytes.len()));
-                self.put(bytes);
-            }
+            Records::Bytes(ref bytes) => self.bytes(bytes),
             Records::External(len) => {
                 self.length(Prefix::Int, Some(len));
                 self.gaps.push(Gap { at: self.buffer.len(), len });
