@@ -12,6 +12,7 @@ pub mod batch;
 pub mod client;
 mod error_code;
 pub mod frame;
+pub mod group;
 mod ids;
 pub mod messages;
 #[cfg(test)]

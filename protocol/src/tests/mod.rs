@@ -1,6 +1,7 @@
 //! Checks of every message at every version. They live inside the crate because `message!` derives
 //! their [`Sample`]s.
 
+mod group;
 mod hostile;
 mod oracle;
 mod sample;
