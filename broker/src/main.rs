@@ -8,6 +8,7 @@ mod connection;
 mod controller;
 mod engine;
 mod follower;
+mod group;
 mod node;
 mod partition;
 mod server;

@@ -29,6 +29,20 @@ pub enum GroupRecord {
 }
 
 impl GroupRecord {
+    pub fn is_tombstone(&self) -> bool {
+        matches!(
+            self,
+            Self::Offset { value: None, .. }
+                | Self::Classic(None)
+                | Self::Epoch(None)
+                | Self::Member(_, None)
+                | Self::TargetEpoch(None)
+                | Self::Target(_, None)
+                | Self::Progress(_, None)
+                | Self::Matches { value: None, .. }
+        )
+    }
+
     fn key_type(&self) -> i16 {
         match self {
             Self::Offset { .. } => 1,

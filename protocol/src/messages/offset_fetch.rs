@@ -50,3 +50,11 @@ message! {
         error_code: ErrorCode,
     }
 }
+
+impl PartitionOffset {
+    /// The answer for a partition that has no offset.
+    pub fn missing(index: i32, error_code: ErrorCode) -> Self {
+        let metadata = Some(String::new());
+        Self { index, committed_offset: -1, committed_leader_epoch: -1, metadata, error_code }
+    }
+}

@@ -1,0 +1,252 @@
+//! Consumer groups of KIP-848. The coordinator computes a target for each member, and each member
+//! moves towards its own by heartbeats, without stopping the others.
+//!
+//! Every change but a deadline is a record, applied by the code that replays it.
+
+mod admission;
+mod classic_members;
+mod describe;
+mod heartbeat;
+mod member;
+mod reconcile;
+mod regexes;
+mod target;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+use spliceway_protocol::ErrorCode;
+use spliceway_protocol::group::GroupRecord;
+
+pub(super) use classic_members::records_of_classic;
+pub(super) use heartbeat::{JOINING, check_request};
+use member::{Member, Progress, State, partitions_in};
+
+use super::Committer;
+use super::limits::ENTRY_BYTES;
+use super::step::Step;
+use super::topics::PartitionId;
+
+/// Epoch 0 is what a member joins with, so no member may be given it.
+const FIRST_EPOCH: i32 = 1;
+
+/// The first version of OffsetCommit whose errors a member of this protocol understands.
+const COMMITS_WITH_EPOCH: i16 = 9;
+
+pub(super) struct ConsumerGroup {
+    /// Grows whenever the target should change.
+    epoch: i32,
+    metadata_hash: i64,
+    /// The epoch for which the members' targets were computed, and when.
+    target_epoch: i32,
+    assigned_at: i64,
+    members: BTreeMap<String, Member>,
+    /// The topics that each regular expression matches, sorted.
+    matches: BTreeMap<String, Vec<String>>,
+    /// How many members subscribe to each topic by name.
+    readers: BTreeMap<String, usize>,
+    /// How many members hold each partition. That is one at most, except in the middle of replaying
+    /// a compacted log or of migrating a cooperative group.
+    holders: HashMap<PartitionId, usize>,
+    /// The version of the topics that `matches` and `metadata_hash` were last checked against.
+    topics_seen: Option<u64>,
+    bytes: usize,
+}
+
+impl FromIterator<GroupRecord> for ConsumerGroup {
+    fn from_iter<I: IntoIterator<Item = GroupRecord>>(records: I) -> Self {
+        let mut group = Self {
+            epoch: FIRST_EPOCH,
+            metadata_hash: 0,
+            target_epoch: FIRST_EPOCH,
+            assigned_at: 0,
+            members: BTreeMap::new(),
+            matches: BTreeMap::new(),
+            readers: BTreeMap::new(),
+            holders: HashMap::default(),
+            topics_seen: None,
+            bytes: 0,
+        };
+        records.into_iter().for_each(|record| group.apply(record));
+        group
+    }
+}
+
+impl ConsumerGroup {
+    pub fn has_members(&self) -> bool {
+        !self.members.is_empty()
+    }
+
+    pub fn epoch(&self) -> i32 {
+        self.epoch
+    }
+
+    /// For an empty group, when it became empty.
+    pub fn assigned_at(&self) -> i64 {
+        self.assigned_at
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn is_stable(&self) -> bool {
+        self.epoch <= self.target_epoch
+            && self.members.values().all(|member| member.progress.has_reached(self.target_epoch))
+    }
+
+    pub fn subscribed_topics(&self) -> BTreeSet<&String> {
+        self.readers.keys().chain(self.matches.values().flatten()).collect()
+    }
+
+    /// Each member's id and instance id.
+    pub fn instances(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        self.members.iter().map(|(id, member)| (id.as_str(), member.about.instance_id.as_deref()))
+    }
+
+    fn record(&mut self, step: &mut Step<'_>, record: GroupRecord) {
+        step.write(&record);
+        self.apply(record);
+    }
+
+    /// Takes the records of a member in any order, as compaction may leave them.
+    pub fn apply(&mut self, record: GroupRecord) {
+        match record {
+            GroupRecord::Epoch(Some(value)) => {
+                (self.epoch, self.metadata_hash) = (value.epoch, value.metadata_hash);
+            }
+            GroupRecord::TargetEpoch(Some(value)) => {
+                (self.target_epoch, self.assigned_at) =
+                    (value.assignment_epoch, value.assignment_timestamp);
+            }
+            GroupRecord::Member(id, Some(mut about)) => {
+                about.subscribed_topic_names.sort_unstable();
+                self.update(id, true, |member| member.about = about);
+            }
+            GroupRecord::Member(id, None) => _ = self.take_member(&id),
+            GroupRecord::Target(id, value) => self.update(id, value.is_some(), |member| {
+                member.target = partitions_in(&value.unwrap_or_default().topic_partitions);
+            }),
+            GroupRecord::Progress(id, value) => self.update(id, value.is_some(), |member| {
+                member.progress = value.map(Progress::from).unwrap_or_default();
+            }),
+            GroupRecord::Matches { regex, value } => {
+                self.set_matches(regex, value.map(|value| value.topics))
+            }
+            GroupRecord::Epoch(None)
+            | GroupRecord::TargetEpoch(None)
+            | GroupRecord::Classic(_)
+            | GroupRecord::Offset { .. } => {}
+        }
+    }
+
+    fn update(&mut self, id: String, may_create: bool, change: impl FnOnce(&mut Member)) {
+        let Some(mut member) = self.take_member(&id).or_else(|| may_create.then(Member::default))
+        else {
+            return;
+        };
+        change(&mut member);
+        for name in &member.about.subscribed_topic_names {
+            *self.readers.entry(name.clone()).or_default() += 1;
+        }
+        for partition in member.progress.held() {
+            *self.holders.entry(partition).or_default() += 1;
+        }
+        self.bytes += member.bytes(&id);
+        self.members.insert(id, member);
+    }
+
+    fn take_member(&mut self, id: &str) -> Option<Member> {
+        let member = self.members.remove(id)?;
+        for name in &member.about.subscribed_topic_names {
+            if count_down(self.readers.get_mut(name)) {
+                self.readers.remove(name);
+            }
+        }
+        for partition in member.progress.held() {
+            if count_down(self.holders.get_mut(&partition)) {
+                self.holders.remove(&partition);
+            }
+        }
+        self.bytes -= member.bytes(id);
+        Some(member)
+    }
+
+    fn set_matches(&mut self, regex: String, topics: Option<Vec<String>>) {
+        let weigh = |topics: &Vec<String>| ENTRY_BYTES + regex.len() + member::name_bytes(topics);
+        self.bytes -= self.matches.remove(&regex).as_ref().map_or(0, weigh);
+        if let Some(mut topics) = topics {
+            self.bytes += weigh(&topics);
+            topics.sort_unstable();
+            self.matches.insert(regex, topics);
+        }
+    }
+
+    /// The caller must go on to [`Self::note_departures`], or erase the group.
+    pub fn remove(&mut self, step: &mut Step<'_>, id: &str) {
+        for record in member::tombstones(id) {
+            self.record(step, record);
+        }
+    }
+
+    /// In the order in which Kafka can replay them.
+    pub fn erase(self, step: &mut Step<'_>) {
+        let members = self.members.keys().flat_map(|id| member::tombstones(id));
+        let matches =
+            self.matches.into_keys().map(|regex| GroupRecord::Matches { regex, value: None });
+        let group = [GroupRecord::TargetEpoch(None), GroupRecord::Epoch(None)];
+        members.chain(matches).chain(group).for_each(|record| step.write(&record));
+    }
+
+    pub fn resume(&mut self, step: &mut Step<'_>) {
+        for member in self.members.values_mut() {
+            member.keep_alive(step);
+            if member.progress.state == State::Revoking && !member.is_classic() {
+                member.expect_action(step);
+            }
+        }
+    }
+
+    /// The members whose time is up.
+    pub fn overdue(&self, step: &mut Step<'_>) -> Vec<String> {
+        let overdue = self.members.iter().filter(|(_, member)| {
+            step.is_due(member.session_deadline) || step.is_due(member.action_deadline)
+        });
+        overdue.map(|(id, _)| id.clone()).collect()
+    }
+
+    /// A commit that crossed a change of epoch is good for what the member held by then (KIP-1251).
+    pub fn check_commit(
+        &self,
+        from: &Committer,
+        mut partitions: impl Iterator<Item = PartitionId>,
+    ) -> Result<(), ErrorCode> {
+        let member = self.members.get(&from.member_id).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?;
+        if !member.is_classic() && from.version < COMMITS_WITH_EPOCH {
+            return Err(ErrorCode::UNSUPPORTED_VERSION);
+        }
+        let progress = &member.progress;
+        let held_then = |partition| {
+            progress.held_since(partition).is_some_and(|since| since <= from.generation)
+        };
+        let is_valid = from.generation == progress.epoch
+            || (from.generation < progress.epoch && partitions.all(held_then));
+        is_valid.then_some(()).ok_or(member.stale_epoch_error())
+    }
+
+    pub fn check_fetch(&self, member_id: Option<&str>, epoch: i32) -> Result<(), ErrorCode> {
+        if member_id.is_none() && epoch < 0 {
+            return Ok(());
+        }
+        let member = member_id.and_then(|id| self.members.get(id));
+        let member = member.ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?;
+        (epoch == member.progress.epoch).then_some(()).ok_or(member.stale_epoch_error())
+    }
+}
+
+/// True once the count is zero.
+fn count_down(count: Option<&mut usize>) -> bool {
+    let count = count.expect("what a member has was counted");
+    *count -= 1;
+    *count == 0
+}

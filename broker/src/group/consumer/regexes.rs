@@ -1,0 +1,122 @@
+//! Subscriptions by regular expression, in the syntax of RE2. One must match a whole topic name.
+
+use std::collections::BTreeSet;
+
+use regex::bytes::{Regex, RegexBuilder};
+use spliceway_protocol::ErrorCode;
+use spliceway_protocol::group::{GroupRecord, StoredMatches};
+
+use super::ConsumerGroup;
+use super::member::regex_of;
+use crate::controller::Refusal;
+use crate::group::limits::{MAX_COMPILED_REGEX_BYTES, MAX_REGEX_BYTES, MAX_REGEXES};
+use crate::group::step::Step;
+
+impl ConsumerGroup {
+    pub(super) fn check_regex(&self, regex: &str) -> Result<(), Refusal> {
+        let fault = if self.matches.contains_key(regex) {
+            return Ok(());
+        } else if self.matches.len() >= MAX_REGEXES {
+            format!("the group already uses {MAX_REGEXES} others")
+        } else {
+            match compile(regex) {
+                Ok(_) => return Ok(()),
+                Err(fault) => fault,
+            }
+        };
+        let message =
+            format!("SubscribedTopicRegex `{regex}` is not a valid regular expression: {fault}.");
+        Err(Refusal::new(ErrorCode::INVALID_REGULAR_EXPRESSION, message))
+    }
+
+    /// Resolves the expressions that are new, or with `all` every one, and drops those that no
+    /// member uses. True if any now matches other topics.
+    pub(super) fn refresh_matches(&mut self, step: &mut Step<'_>, all: bool) -> bool {
+        let used: BTreeSet<_> =
+            self.members.values().filter_map(|member| regex_of(&member.about)).collect();
+        let unused = self.matches.keys().filter(|regex| !used.contains(regex.as_str()));
+        let mut changes: Vec<_> = unused.map(|regex| (regex.clone(), None)).collect();
+        for regex in used.into_iter().filter(|regex| all || !self.matches.contains_key(*regex)) {
+            let compiled = compile(regex).ok();
+            let is_match =
+                |name: &&str| compiled.as_ref().is_some_and(|it| it.is_match(name.as_bytes()));
+            let topics: Vec<String> =
+                step.topics.names().filter(is_match).map(Into::into).collect();
+            if self.matches.get(regex) != Some(&topics) {
+                let value = StoredMatches { topics, version: 0, timestamp: step.now.epoch_ms };
+                changes.push((regex.into(), Some(value)));
+            }
+        }
+        let changed = !changes.is_empty();
+        for (regex, value) in changes {
+            self.record(step, GroupRecord::Matches { regex, value });
+        }
+        changed
+    }
+}
+
+fn compile(regex: &str) -> Result<Regex, String> {
+    if regex.len() > MAX_REGEX_BYTES {
+        return Err(format!("it is longer than {MAX_REGEX_BYTES} bytes"));
+    }
+    // Classes are ASCII in RE2, and far smaller so. Only those such as `\pL` need Unicode.
+    let build = |regex: &str| {
+        let mut builder = RegexBuilder::new(regex);
+        builder.size_limit(MAX_COMPILED_REGEX_BYTES).dfa_size_limit(MAX_COMPILED_REGEX_BYTES);
+        builder.unicode(false).build().or_else(|_| builder.unicode(true).build())
+    };
+    // It must be whole by itself, or `a)(b` would pass inside the brackets.
+    let regex = unquote(regex);
+    build(&regex).and_then(|_| build(&format!("^(?:{regex})$"))).map_err(|error| {
+        let text = error.to_string();
+        let last_line = text.lines().last().unwrap_or_default();
+        last_line.trim_start_matches("error: ").trim_end_matches('.').to_owned()
+    })
+}
+
+/// Spells out `\Q...\E`, which Java's `Pattern.quote` writes and the `regex` crate lacks.
+fn unquote(mut regex: &str) -> String {
+    let mut plain = String::new();
+    while let Some((before, escaped)) = regex.split_once('\\') {
+        plain.push_str(before);
+        if let Some(quoted) = escaped.strip_prefix('Q') {
+            let (literal, rest) = quoted.split_once("\\E").unwrap_or((quoted, ""));
+            plain.push_str(&regex::escape(literal));
+            regex = rest;
+        } else {
+            let (first, rest) = escaped.split_at(escaped.ceil_char_boundary(1));
+            plain.extend(["\\", first]);
+            regex = rest;
+        }
+    }
+    plain + regex
+}
+
+#[cfg(test)]
+mod tests {
+    use super::compile;
+
+    #[test]
+    fn an_expression_matches_whole_names_as_in_re2() {
+        let cases = [
+            ("orders.*", "orders.eu", true),
+            ("orders", "orders.eu", false),
+            ("a|ab", "ab", true),
+            (r"\Qa.b\E-\d+", "a.b-12", true),
+            (r"\Qa.b\E", "axb", false),
+            (r"\w{1,249}", "a_b", true),
+            (r"\pL+", "ab", true),
+            ("(?i)AB", "ab", true),
+        ];
+        for (regex, name, matches) in cases {
+            assert_eq!(compile(regex).unwrap().is_match(name.as_bytes()), matches, "{regex}");
+        }
+    }
+
+    #[test]
+    fn broken_and_huge_expressions_are_refused() {
+        for regex in ["a)(b", "[", "a\\", r"(a)\1", "((a{1000}){1000}){1000}", &"a".repeat(9000)] {
+            assert!(compile(regex).is_err(), "{regex}");
+        }
+    }
+}

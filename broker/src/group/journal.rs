@@ -1,0 +1,63 @@
+//! The records that a coordinator has produced and its log has not yet been given.
+
+use std::mem;
+
+use spliceway_protocol::batch::{Batch, BatchBuilder, Codec};
+use spliceway_protocol::group::GroupRecord;
+
+/// A batch ends at the first chance after this size.
+const BATCH_BYTES: usize = 256 << 10;
+
+/// Counts the records that a coordinator has produced since it was loaded.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position(u64);
+
+#[derive(Default)]
+pub(super) struct Journal {
+    end: Position,
+    open: BatchBuilder,
+    /// Each with the position after its last record.
+    sealed: Vec<(Batch, Position)>,
+    key: Vec<u8>,
+    value: Vec<u8>,
+}
+
+impl Journal {
+    pub fn end(&self) -> Position {
+        self.end
+    }
+
+    pub fn write(&mut self, timestamp: i64, group_id: &str, record: &GroupRecord) {
+        self.key.clear();
+        self.value.clear();
+        record.encode_key(group_id, &mut self.key);
+        record.encode_value(&mut self.value);
+        let value = (!self.value.is_empty()).then_some(&self.value[..]);
+        self.open.add(timestamp, Some(&self.key), value);
+        self.end.0 += 1;
+    }
+
+    /// Marks a place where the log may end after a failure. Only whole batches survive one.
+    pub fn allow_break(&mut self) {
+        if self.open.body_len() >= BATCH_BYTES {
+            self.seal();
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.sealed.is_empty() && self.open.record_count() == 0
+    }
+
+    pub fn take(&mut self) -> Vec<(Batch, Position)> {
+        if self.open.record_count() > 0 {
+            self.seal();
+        }
+        mem::take(&mut self.sealed)
+    }
+
+    fn seal(&mut self) {
+        self.sealed.push((mem::take(&mut self.open).finish(Codec::None), self.end));
+        self.value.clear();
+        self.value.shrink_to(4096);
+    }
+}
