@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use spliceway_protocol::ErrorCode;
+use spliceway_protocol::group::CONSUMER_PROTOCOL_TYPE;
 use spliceway_protocol::messages::{JoinGroupRequest, JoinGroupResponse, JoinedMember};
 
 use super::member::Waiting;
@@ -172,7 +173,8 @@ impl ClassicGroup {
         }
     }
 
-    /// A static member that has restarted takes its old place under a new id (KIP-345).
+    /// A static member that has restarted takes its old place under a new id (KIP-345). That
+    /// needs no rebalance, unless it has come back to read other topics.
     fn restart(
         &mut self,
         step: &mut Step<'_>,
@@ -187,13 +189,16 @@ impl ClassicGroup {
         };
         let member = &mut self.members[index];
         member.turn_away(step, ErrorCode::FENCED_INSTANCE_ID, &old_id);
+        let old_topics = member.topics(self.protocol.as_deref());
         member.profile = profile;
         member.keep_alive(step);
+        let resubscribed = self.protocol_type == CONSUMER_PROTOCOL_TYPE
+            && old_topics != member.topics(self.protocol.as_deref());
         let led = self.leader.take_if(|leader| *leader == old_id).is_some();
         if led {
             self.leader = Some(id.clone());
         }
-        if self.phase != Phase::Stable || self.choose_protocol() != self.protocol {
+        if self.phase != Phase::Stable || resubscribed || self.choose_protocol() != self.protocol {
             self.store_new_id(step, index);
             self.members[index].waiting = Some(Waiting::Join(ticket));
             return self.rebalance(step);

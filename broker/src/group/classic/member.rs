@@ -1,9 +1,11 @@
 //! One member of a classic group.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use bytes::Bytes;
 use spliceway_protocol::ErrorCode;
+use spliceway_protocol::group::Subscription;
 use spliceway_protocol::messages::{JoinGroupRequest, JoinProtocol};
 
 use crate::group::limits::{ENTRY_BYTES, MEMBER_BYTES};
@@ -68,6 +70,11 @@ impl Member {
         let protocols = &self.profile.protocols;
         let named = protocols.iter().find(|offer| Some(offer.name.as_str()) == protocol);
         named.or(protocols.first()).map(|offer| offer.metadata.clone()).unwrap_or_default()
+    }
+
+    /// What it reads, if that metadata is a consumer's.
+    pub(super) fn topics(&self, protocol: Option<&str>) -> Option<BTreeSet<String>> {
+        Subscription::topics_in(&self.metadata(protocol)).ok().map(BTreeSet::from_iter)
     }
 
     pub(super) fn bytes(&self) -> usize {

@@ -14,7 +14,7 @@ use std::time::Instant;
 
 use indexmap::IndexMap;
 use spliceway_protocol::ErrorCode;
-use spliceway_protocol::group::{CONSUMER_PROTOCOL_TYPE, StoredClassicGroup, Subscription};
+use spliceway_protocol::group::{CONSUMER_PROTOCOL_TYPE, StoredClassicGroup};
 use spliceway_protocol::messages::{DescribedGroup, DescribedGroupMember, HeartbeatRequest};
 
 pub(super) use join::ASKS_FOR_ID;
@@ -119,7 +119,7 @@ impl ClassicGroup {
         let mut topics = BTreeSet::new();
         for member in self.members.values() {
             (self.protocol_type == CONSUMER_PROTOCOL_TYPE).then_some(())?;
-            topics.extend(Subscription::topics_in(&member.metadata(self.protocol())).ok()?);
+            topics.extend(member.topics(self.protocol())?);
         }
         Some(topics)
     }
