@@ -6,6 +6,7 @@ use spliceway_protocol::BrokerId;
 
 use crate::cluster::Cluster;
 use crate::controller::Controller;
+use crate::group;
 use crate::settings::Settings;
 use crate::shard::{Mailbox, ShardId};
 use crate::volume::Volume;
@@ -15,6 +16,7 @@ pub struct Node {
     pub settings: Settings,
     pub cluster: Cluster,
     pub controller: Controller,
+    pub groups: Arc<group::Config>,
     /// The segment files that logs keep open. Responses may hold as many again.
     pub max_open_files: usize,
     pub volumes: Vec<Arc<Volume>>,

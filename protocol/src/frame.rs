@@ -48,6 +48,12 @@ impl RequestHeader {
     }
 }
 
+/// The name that the sender of a request gives itself, if it has a readable one.
+pub fn client_id(frame: &Bytes) -> Option<String> {
+    let mut reader = Reader::new(frame, CLASSIC);
+    RequestHeader::read(&mut reader).and_then(|_| Wire::decode(&mut reader)).ok()?
+}
+
 /// Decodes the request in `frame`, which excludes its length. Like Kafka, ignores trailing bytes.
 pub fn decode_request<R: Request>(frame: &Bytes) -> Result<R, DecodeError> {
     let mut reader = Reader::new(frame, CLASSIC);

@@ -11,6 +11,7 @@ use spliceway_replication::Image;
 use super::fetch::Sessions;
 use crate::catalog::Home;
 use crate::connection::Peer;
+use crate::group::Caller;
 use crate::node::Node;
 use crate::shard::Shard;
 
@@ -18,6 +19,8 @@ pub struct Context {
     pub version: i16,
     /// Another request has arrived behind this one.
     pub has_next_request: bool,
+    /// Read only for the requests by which a member joins a group.
+    pub(super) client_id: String,
     pub shard: Rc<Shard>,
     pub peer: Rc<Peer>,
     pub(super) fetch_sessions: RefCell<Sessions>,
@@ -42,6 +45,7 @@ impl Context {
         Self {
             version: 0,
             has_next_request: false,
+            client_id: String::new(),
             shard,
             peer,
             fetch_sessions: RefCell::default(),
@@ -50,6 +54,12 @@ impl Context {
 
     pub fn node(&self) -> &Node {
         &self.shard.node
+    }
+
+    pub(super) fn caller(&self) -> Caller {
+        // The slash is how Java prints an address, and tools expect it.
+        let host = format!("/{}", self.peer.remote.ip().to_canonical());
+        Caller { version: self.version, client_id: self.client_id.clone(), host }
     }
 
     /// The metadata that this shard has applied.

@@ -1,38 +1,81 @@
-//! FindCoordinator. There are no coordinators, but librdkafka uses LZ4 only if this API is listed.
+//! FindCoordinator: a group's coordinator is the leader of its partition of `__consumer_offsets`.
 
 use spliceway_protocol::ErrorCode;
+use spliceway_protocol::group::{OFFSETS_TOPIC, partition_of};
 use spliceway_protocol::messages::{Coordinator, FindCoordinatorRequest, FindCoordinatorResponse};
+use spliceway_replication::Image;
 
-use super::Context;
+use super::{Context, metadata};
+use crate::controller::Refusal;
+use crate::controller::topics::Planner;
+use crate::group::offsets_topic;
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
 const SHARE_GROUP: i8 = 2;
 
+const FIRST_VERSION_WITH_MANY_KEYS: i16 = 4;
+
 pub(super) async fn handle(
     cx: &Context,
     request: FindCoordinatorRequest,
 ) -> FindCoordinatorResponse {
-    let (error_code, message) = match (request.key_type, cx.version) {
-        (GROUP | TRANSACTION, _) | (SHARE_GROUP, 6..) => {
-            (ErrorCode::COORDINATOR_NOT_AVAILABLE, "Spliceway has no groups or transactions.")
+    let ready = match (request.key_type, cx.version) {
+        (GROUP, _) => create_offsets_topic(cx).await,
+        (TRANSACTION, _) | (SHARE_GROUP, 6..) => {
+            Err(unavailable("Spliceway has no transactions or share groups."))
         }
-        _ => (ErrorCode::INVALID_REQUEST, "Unknown type of coordinator."),
+        _ => Err(Refusal::invalid_request("Unknown type of coordinator.")),
     };
-    let coordinator = |key| Coordinator {
-        key,
-        node_id: -1,
-        host: String::new(),
-        port: -1,
-        error_code,
-        error_message: Some(message.into()),
+    let image = cx.image();
+    let coordinator = |key: String| match ready.clone().and_then(|()| locate(cx, &image, &key)) {
+        Ok(found) => Coordinator { key, ..found },
+        Err(Refusal { code, message }) => Coordinator {
+            key,
+            node_id: -1,
+            host: String::new(),
+            port: -1,
+            error_code: code,
+            error_message: Some(message),
+        },
     };
-    FindCoordinatorResponse {
-        error_code,
-        error_message: Some(message.into()),
-        node_id: -1,
-        port: -1,
-        coordinators: request.coordinator_keys.into_iter().map(coordinator).collect(),
-        ..Default::default()
+    if cx.version >= FIRST_VERSION_WITH_MANY_KEYS {
+        let coordinators = request.coordinator_keys.into_iter().map(coordinator).collect();
+        return FindCoordinatorResponse { coordinators, ..Default::default() };
     }
+    let Coordinator { node_id, host, port, error_code, error_message, .. } =
+        coordinator(request.key);
+    FindCoordinatorResponse { node_id, host, port, error_code, error_message, ..Default::default() }
+}
+
+fn locate(cx: &Context, image: &Image, group_id: &str) -> Result<Coordinator, Refusal> {
+    let topic = image.topic(OFFSETS_TOPIC);
+    let topic = topic.ok_or_else(|| unavailable("The topic of offsets is being created."))?;
+    let index = partition_of(group_id, topic.partitions.len());
+    let node_id = metadata::partition(cx, topic, index).leader_id;
+    if node_id < 0 {
+        return Err(unavailable(format!("{OFFSETS_TOPIC}-{index} has no leader.")));
+    }
+    let (host, port) = cx.advertised();
+    Ok(Coordinator { node_id, host, port, ..Default::default() })
+}
+
+/// Creates it before the answer, so that the first consumer of a cluster need not ask twice.
+async fn create_offsets_topic(cx: &Context) -> Result<(), Refusal> {
+    if cx.image().topic(OFFSETS_TOPIC).is_some() {
+        return Ok(());
+    }
+    let node = cx.node();
+    let mut planner = Planner::new(&node.settings, node.id);
+    let plan = |image: &Image, (): &()| planner.create(image, &offsets_topic(&node.settings, 1));
+    match node.controller.change(&[()], false, plan).await.remove(0) {
+        Err(refusal) if refusal.code != ErrorCode::TOPIC_ALREADY_EXISTS => {
+            Err(unavailable(format!("Cannot create {OFFSETS_TOPIC}: {}", refusal.message)))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn unavailable(message: impl Into<String>) -> Refusal {
+    Refusal::new(ErrorCode::COORDINATOR_NOT_AVAILABLE, message)
 }

@@ -5,36 +5,49 @@ mod alter_configs;
 mod alter_partition_reassignments;
 mod api_versions;
 mod brokers;
+mod consumer_group_describe;
+mod consumer_group_heartbeat;
 mod context;
 mod create_partitions;
 mod create_topics;
+mod delete_groups;
 mod delete_records;
 mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
+mod describe_groups;
 mod describe_log_dirs;
 mod describe_quorum;
 mod describe_topic_partitions;
 mod elect_leaders;
 mod fetch;
 mod find_coordinator;
+mod groups;
+mod heartbeat;
 mod incremental_alter_configs;
 mod init_producer_id;
+mod join_group;
+mod leave_group;
 mod list_config_resources;
+mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;
 mod members;
 mod metadata;
+mod offset_commit;
+mod offset_delete;
+mod offset_fetch;
 mod offset_for_leader_epoch;
 mod operations;
 mod produce;
 mod remove_raft_voter;
+mod sync_group;
 mod unregister_broker;
 
 use std::pin::Pin;
 
 use bytes::Bytes;
-use spliceway_protocol::frame::{RequestHeader, decode_request};
+use spliceway_protocol::frame::{RequestHeader, client_id, decode_request};
 use spliceway_protocol::wire::Wire;
 use spliceway_protocol::{ApiKey, Request};
 
@@ -58,11 +71,11 @@ macro_rules! serve {
                 ApiKey::ApiVersions if check_version(header).is_err() => {
                     // KIP-511: the client can read version 0, and learns from it what to ask for.
                     let header = RequestHeader { version: 0, ..header };
-                    Ok(handler(header, async |_| api_versions::unsupported_version()))
+                    Ok(handler(header, frame, async |_| api_versions::unsupported_version()))
                 }
                 $(ApiKey::$api => {
                     let request = request(header, frame)?;
-                    Ok(handler(header, async |cx| $module::handle(cx, request).await))
+                    Ok(handler(header, frame, async |cx| $module::handle(cx, request).await))
                 })*
                 ApiKey::Produce => unreachable!("Produce requests are pipelined"),
                 #[allow(unreachable_patterns, reason = "a message may be declared before it is served")]
@@ -76,7 +89,15 @@ serve! {
     Fetch => fetch,
     ListOffsets => list_offsets,
     Metadata => metadata,
+    OffsetCommit => offset_commit,
+    OffsetFetch => offset_fetch,
     FindCoordinator => find_coordinator,
+    JoinGroup => join_group,
+    Heartbeat => heartbeat,
+    LeaveGroup => leave_group,
+    SyncGroup => sync_group,
+    DescribeGroups => describe_groups,
+    ListGroups => list_groups,
     ApiVersions => api_versions,
     CreateTopics => create_topics,
     DeleteTopics => delete_topics,
@@ -87,13 +108,17 @@ serve! {
     AlterConfigs => alter_configs,
     DescribeLogDirs => describe_log_dirs,
     CreatePartitions => create_partitions,
+    DeleteGroups => delete_groups,
     ElectLeaders => elect_leaders,
     IncrementalAlterConfigs => incremental_alter_configs,
     AlterPartitionReassignments => alter_partition_reassignments,
     ListPartitionReassignments => list_partition_reassignments,
+    OffsetDelete => offset_delete,
     DescribeQuorum => describe_quorum,
     DescribeCluster => describe_cluster,
     UnregisterBroker => unregister_broker,
+    ConsumerGroupHeartbeat => consumer_group_heartbeat,
+    ConsumerGroupDescribe => consumer_group_describe,
     ListConfigResources => list_config_resources,
     DescribeTopicPartitions => describe_topic_partitions,
     AddRaftVoter => add_raft_voter,
@@ -123,10 +148,15 @@ fn request<R: Request>(header: RequestHeader, frame: &Bytes) -> Result<R, Closed
 
 fn handler<R: Reply>(
     header: RequestHeader,
+    frame: &Bytes,
     handle: impl AsyncFnOnce(&Context) -> R + 'static,
 ) -> Handler {
+    let client_id = match header.api {
+        ApiKey::JoinGroup | ApiKey::ConsumerGroupHeartbeat => client_id(frame).unwrap_or_default(),
+        _ => String::new(),
+    };
     Box::new(move |cx, output| {
-        cx.version = header.version;
+        (cx.version, cx.client_id) = (header.version, client_id);
         Box::pin(async move { handle(cx).await.write(header, output) })
     })
 }

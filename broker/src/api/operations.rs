@@ -15,6 +15,7 @@ const IDEMPOTENT_WRITE: i32 = 1 << 12;
 const ADMINISTER: i32 = CREATE | ALTER | DESCRIBE | DESCRIBE_CONFIGS | ALTER_CONFIGS;
 
 pub(super) const ON_TOPIC: i32 = ADMINISTER | READ | WRITE | DELETE;
+pub(super) const ON_GROUP: i32 = READ | DELETE | DESCRIBE | DESCRIBE_CONFIGS | ALTER_CONFIGS;
 pub(super) const ON_CLUSTER: i32 = ADMINISTER | CLUSTER_ACTION | IDEMPOTENT_WRITE;
 
 /// The wire writes "not asked for" as the smallest number.

@@ -16,6 +16,7 @@ use spliceway_protocol::wire::Records;
 use super::{Context, brokers};
 use crate::catalog::{LocalTopic, Route};
 use crate::connection::{Closed, Output};
+use crate::controller::topics::is_internal;
 use crate::engine::now_ms;
 use crate::shard::{Ack, Message, ProduceId, Sequence, Shard, Unrouted};
 
@@ -121,6 +122,12 @@ impl Checks<'_> {
         topic: Result<&LocalTopic, ErrorCode>,
         partition: ProducePartition,
     ) -> Result<Accepted, Rejection> {
+        if topic.is_ok_and(|topic| is_internal(&topic.topic.name)) {
+            return Err(reject(
+                ErrorCode::INVALID_TOPIC_EXCEPTION,
+                "only brokers write to this topic",
+            ));
+        }
         let records = partition.records.map(Records::into_bytes).unwrap_or_default();
         let unrouted = || unrouted(asked, partition.index);
         let routed = topic.and_then(|topic| Ok((topic, topic.route(partition.index)?)));

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use spliceway_protocol::group::OFFSETS_TOPIC;
 use spliceway_protocol::messages::{
     CreatableAssignment, CreatableTopic, CreatePartitionsTopic, DescribeQuorumRequest,
 };
@@ -87,6 +88,12 @@ impl<'a> Planner<'a> {
 
     pub fn grow(&mut self, image: &Image, request: &CreatePartitionsTopic) -> Plan<()> {
         let topic = find(image, &request.name)?;
+        if topic.name == OFFSETS_TOPIC {
+            let message = format!(
+                "More partitions in {OFFSETS_TOPIC} would move every group away from its offsets."
+            );
+            return Err(Refusal::new(ErrorCode::INVALID_TOPIC_EXCEPTION, message));
+        }
         let (present, wanted) = (topic.partitions.len(), request.count);
         let more = usize::try_from(wanted).unwrap_or(0).saturating_sub(present);
         if more == 0 {

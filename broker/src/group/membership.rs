@@ -135,13 +135,13 @@ impl Coordinator {
         })
     }
 
+    /// The request must have passed [`super::check_heartbeat`].
     pub fn consumer_heartbeat(
         &mut self,
         now: Now,
         caller: &Caller,
         mut request: ConsumerGroupHeartbeatRequest,
     ) -> Result<ConsumerGroupHeartbeatResponse, Refusal> {
-        consumer::check_request(&self.config, caller.version, &request)?;
         let id = std::mem::take(&mut request.group_id);
         self.step(now, &id, |group, step| {
             let why = match (&group.membership, request.member_epoch) {

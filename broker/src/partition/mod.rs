@@ -4,6 +4,7 @@ mod cleaner;
 mod flushing;
 mod following;
 mod leading;
+mod own;
 mod reading;
 mod retention;
 mod role;
@@ -186,6 +187,7 @@ impl Partition {
     /// Has everyone who waits for this partition look at it again.
     fn wake_all(&self) {
         self.answer_waiting();
+        self.shard.groups.notice(self.home.route.key);
         [&self.consumers, &self.followers, &self.starts].into_iter().for_each(Watchers::wake_all);
     }
 

@@ -26,6 +26,7 @@ use stopping::Signals;
 
 use crate::cluster::{self, Addresses, Cluster};
 use crate::controller::Controller;
+use crate::group;
 use crate::node::Node;
 use crate::settings::{Address, Settings};
 use crate::shard::{Deliveries, Mailbox, Shard};
@@ -109,6 +110,7 @@ async fn start(
         max_open_files: host.max_open_files,
         cluster: Cluster::start(quorum.clone(), &settings),
         controller: Controller::new(quorum.clone(), applied_versions),
+        groups: Arc::new(group::Config::new(&settings)),
         settings,
         volumes,
         mailboxes,

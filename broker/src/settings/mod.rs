@@ -183,6 +183,35 @@ impl Settings {
         }
         Ok(())
     }
+
+    /// Settings of groups that are valid one by one, but not together.
+    fn group_problems(&self) -> impl Iterator<Item = String> {
+        let (session, heartbeat) =
+            (self.group_consumer_session_timeout, self.group_consumer_heartbeat_interval);
+        let rules = [
+            (
+                self.group_min_session_timeout <= self.group_max_session_timeout,
+                "group.min.session.timeout.ms is above group.max.session.timeout.ms",
+            ),
+            (
+                heartbeat < session,
+                "group.consumer.heartbeat.interval.ms must be below group.consumer.session.timeout.ms",
+            ),
+            (
+                self.group_consumer_min_session_timeout <= Some(session),
+                "group.consumer.session.timeout.ms is below group.consumer.min.session.timeout.ms",
+            ),
+            (
+                self.group_consumer_min_heartbeat_interval <= Some(heartbeat),
+                "group.consumer.heartbeat.interval.ms is below group.consumer.min.heartbeat.interval.ms",
+            ),
+            (
+                !self.group_consumer_assignors.is_empty(),
+                "group.consumer.assignors needs an assignor",
+            ),
+        ];
+        rules.into_iter().filter(|(holds, _)| !holds).map(|(_, problem)| problem.into())
+    }
 }
 
 /// The known name that `name` is most likely a misspelling of.

@@ -51,6 +51,7 @@ impl Sources {
 
         let settings = Settings::from_given(loader.given);
         loader.problems.extend(settings.topic_defaults.check().err());
+        loader.problems.extend(settings.group_problems());
         if loader.problems.is_empty() {
             loader.problems.extend(settings.check_cluster().err());
         }

@@ -246,6 +246,75 @@ settings! {
         delete_topic_enable: bool = key("delete.topic.enable", Kind::Bool).default("true");
     }
 
+    "Groups" {
+        /// Time for which the first rebalance of a classic group waits for more members.
+        group_initial_rebalance_delay: Duration =
+            key("group.initial.rebalance.delay.ms", millis(0, INT)).default("0");
+        /// Shortest session that a classic member may ask for.
+        group_min_session_timeout: Duration =
+            key("group.min.session.timeout.ms", millis(1, INT)).default("6s");
+        /// Longest session that a classic member may ask for.
+        group_max_session_timeout: Duration =
+            key("group.max.session.timeout.ms", millis(1, INT)).default("30min");
+        /// Most members of a classic group.
+        group_max_size: usize = key("group.max.size", count(1, INT)).default("10000");
+        /// Time after which a silent member of a consumer group is removed.
+        group_consumer_session_timeout: Duration =
+            key("group.consumer.session.timeout.ms", millis(1, INT)).default("45s");
+        /// Least that the session of a consumer group may be set to.
+        group_consumer_min_session_timeout: Option<Duration> =
+            key("group.consumer.min.session.timeout.ms", millis(1, INT)).otherwise("none");
+        /// Time between the heartbeats of a member of a consumer group.
+        group_consumer_heartbeat_interval: Duration =
+            key("group.consumer.heartbeat.interval.ms", millis(1, INT)).default("5s");
+        /// Least that the time between those heartbeats may be set to.
+        group_consumer_min_heartbeat_interval: Option<Duration> =
+            key("group.consumer.min.heartbeat.interval.ms", millis(1, INT)).otherwise("none");
+        /// Least time between two runs of a consumer group's assignor.
+        group_consumer_assignment_interval: Duration =
+            key("group.consumer.assignment.interval.ms", millis(0, INT)).default("1s");
+        /// Most members of a consumer group.
+        group_consumer_max_size: usize =
+            key("group.consumer.max.size", count(1, INT)).default("10000");
+        /// Assignors that consumer groups may use. The first is the default.
+        group_consumer_assignors: Vec<String> =
+            key("group.consumer.assignors", Kind::AnyOf(&["uniform", "range"]))
+                .default("uniform,range");
+        /// Which way a group that has members may move between the classic and consumer protocols.
+        group_consumer_migration_policy: String = key(
+            "group.consumer.migration.policy",
+            Kind::OneOf(&["bidirectional", "upgrade", "downgrade", "disabled"]),
+        )
+        .default("bidirectional");
+        /// Memory for the members and offsets of all groups on this broker. At the limit, they keep
+        /// working but cannot grow.
+        group_coordinator_max_bytes: usize =
+            key("group.coordinator.max.bytes", bytes(64 * KIB, LONG)).default("1GiB");
+        /// Longest metadata of a committed offset.
+        offset_metadata_max_bytes: usize =
+            key("offset.metadata.max.bytes", bytes(0, i16::MAX as i64)).default("4096");
+        /// Time for which a change to a group waits to be replicated.
+        offsets_commit_timeout: Duration =
+            key("offsets.commit.timeout.ms", millis(1, INT)).default("5s");
+        /// Time for which offsets outlive their group's use of them.
+        offsets_retention: Duration =
+            key("offsets.retention.minutes", Unit::Minutes.between(1, INT)).default("7d");
+        /// Time between searches for expired offsets and empty groups.
+        offsets_retention_check_interval: Duration =
+            key("offsets.retention.check.interval.ms", millis(1, INT)).default("10min");
+        /// Partitions with which __consumer_offsets is created, and so the most shards that groups
+        /// can spread over.
+        offsets_topic_num_partitions: i32 =
+            key("offsets.topic.num.partitions", count(1, MAX_NEW_PARTITIONS as i64)).default("50");
+        /// Replicas of __consumer_offsets. With fewer brokers it has fewer, and gains the rest as
+        /// brokers join.
+        offsets_topic_replication_factor: usize =
+            key("offsets.topic.replication.factor", count(1, i16::MAX as i64)).default("3");
+        /// Segment size with which __consumer_offsets is created. Only closed segments are compacted.
+        offsets_topic_segment_bytes: usize =
+            key("offsets.topic.segment.bytes", bytes(MIB, INT)).default("100MiB");
+    }
+
     for topics "Topic defaults" {
         /// Size at which a segment is closed and the next begins.
         _ = topic("segment.bytes", "log.segment.bytes", bytes(KIB, INT)).default("1GiB");

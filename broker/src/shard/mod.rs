@@ -29,6 +29,7 @@ use crate::catalog::{Catalog, PartitionKey};
 use crate::connection::{Connections, RequestMemory};
 use crate::engine::{self, Pipes, Ring};
 use crate::follower::Followers;
+use crate::group::Groups;
 use crate::node::Node;
 use crate::partition::Partition;
 
@@ -52,6 +53,7 @@ pub struct Shard {
     pub produces: Produces,
     pub refusals: Refusals,
     pub unrouted: Refusals<Unrouted>,
+    pub groups: Groups,
     /// The regions, each with an open file, that connections are sending.
     pub regions_in_flight: Cell<usize>,
     pub validator: RefCell<Validator>,
@@ -105,6 +107,7 @@ impl Shard {
             produces: Produces::default(),
             refusals: Refusals::default(),
             unrouted: Refusals::default(),
+            groups: Groups::default(),
             regions_in_flight: Cell::new(0),
             validator: RefCell::new(Validator::new(settings.max_decompressed_batch_bytes)),
             gates: node.volumes.iter().cloned().map(Gate::new).collect(),
@@ -123,7 +126,8 @@ impl Shard {
 
     /// Takes a new catalog, in which the topics `changed` differ from the last.
     pub fn set_catalog(self: &Rc<Self>, catalog: Arc<Catalog>, changed: &[Uuid]) {
-        self.catalog.replace(catalog.clone());
+        let old = self.catalog.replace(catalog.clone());
+        self.groups.follow_topics(&old.image, &catalog.image);
         for local in changed.iter().filter_map(|id| catalog.by_id(*id).ok()) {
             for (index, home) in (0..).zip(&local.homes) {
                 let Some(home) = home.as_ref().filter(|it| it.route.shard == self.id) else {
@@ -151,9 +155,11 @@ impl Shard {
     pub fn adopt(&self, partition: Rc<Partition>) {
         self.partitions.borrow_mut().insert(partition.home.route.key, partition.clone());
         partition.refresh();
+        self.groups.adopt(&partition);
     }
 
     pub fn disown(&self, key: PartitionKey) -> Option<Rc<Partition>> {
+        self.groups.disown(key);
         self.partitions.borrow_mut().remove(&key)
     }
 

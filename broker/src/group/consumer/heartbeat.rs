@@ -26,7 +26,7 @@ const WAITING_INTERVAL: Duration = Duration::from_millis(500);
 const BRINGS_OWN_ID: i16 = 1;
 
 /// What can be judged without the group.
-pub fn check_request(config: &Config, version: i16, request: &Request) -> Result<(), Refusal> {
+pub fn check_heartbeat(config: &Config, version: i16, request: &Request) -> Result<(), Refusal> {
     let is_blank = |text: &String| text.trim().is_empty();
     let needs_id = version >= BRINGS_OWN_ID || matches!(request.member_epoch, LEAVING | 1..);
     let fault = match request.member_epoch {

@@ -19,7 +19,8 @@ use spliceway_protocol::ErrorCode;
 use spliceway_protocol::group::GroupRecord;
 
 pub(super) use classic_members::records_of_classic;
-pub(super) use heartbeat::{JOINING, check_request};
+pub(super) use heartbeat::JOINING;
+pub use heartbeat::check_heartbeat;
 use member::{Member, Progress, State, partitions_in};
 
 use super::Committer;

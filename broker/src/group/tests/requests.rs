@@ -6,7 +6,7 @@ use spliceway_protocol::group::{MemberAssignment, NamedPartitions, Subscription}
 use spliceway_protocol::messages::*;
 
 use super::stage::{REBALANCE, SESSION, Stage};
-use crate::group::{Caller, Commit, Committer, NewOffset, Reply, Ticket};
+use crate::group::{Caller, Commit, Committer, NewOffset, Reply, Ticket, check_heartbeat};
 
 pub const GROUP: &str = "g";
 
@@ -171,6 +171,7 @@ impl Stage {
     }
 
     pub fn beat(&mut self, request: ConsumerGroupHeartbeatRequest) -> Beat {
+        check_heartbeat(&self.config, 1, &request).map_err(|refusal| refusal.code)?;
         let response = self.coordinator.consumer_heartbeat(self.now(), &caller(1), request);
         let response = response.map_err(|refusal| refusal.code)?;
         let numbers = |assignment: HeartbeatAssignment| {

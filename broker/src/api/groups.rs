@@ -1,0 +1,67 @@
+//! What the handlers of the group APIs share.
+
+use spliceway_protocol::ErrorCode;
+use spliceway_protocol::messages::CommittedTopic;
+use spliceway_replication::Topic;
+
+use super::Context;
+use crate::group::{Coordinator, Now, Reply, Ticket};
+
+/// Only the APIs of offsets and of administration accept the empty group id.
+pub(super) fn check_id(group_id: &str) -> Result<(), ErrorCode> {
+    if group_id.is_empty() { Err(ErrorCode::INVALID_GROUP_ID) } else { Ok(()) }
+}
+
+/// Waits for other members, unless the client leaves or the broker stops first.
+pub(super) async fn wait_in_group(
+    cx: &Context,
+    group_id: String,
+    operation: impl FnOnce(&mut Coordinator, Now, Ticket) + Send + 'static,
+) -> Result<Reply, ErrorCode> {
+    check_id(&group_id)?;
+    tokio::select! {
+        biased;
+        reply = cx.shard.wait_in_group(group_id, operation) => reply,
+        () = cx.peer.leaving() => Err(ErrorCode::NOT_COORDINATOR),
+    }
+}
+
+/// Asks the coordinators of all these groups at once. A group is asked about once however often it
+/// is named, or a small request could ask for its members a hundred thousand times.
+pub(super) async fn ask_each<Q, T>(
+    cx: &Context,
+    questions: impl IntoIterator<Item = (String, Q)>,
+    answer: fn(&mut Coordinator, Now, &str, Q) -> Result<T, ErrorCode>,
+) -> Vec<(String, Result<T, ErrorCode>)>
+where
+    Q: Send + 'static,
+    T: Send + 'static,
+{
+    let mut seen = foldhash::HashSet::default();
+    let distinct = questions.into_iter().filter(|(id, _)| seen.insert(id.clone()));
+    let ask = |(id, question): (String, Q)| {
+        let operation =
+            move |groups: &mut Coordinator, now, id: &str| answer(groups, now, id, question);
+        (id.clone(), cx.shard.ask_coordinator(id, operation))
+    };
+    let mut answers = Vec::new();
+    for (id, answer) in distinct.map(ask).collect::<Vec<_>>() {
+        answers.push((id, answer.await));
+    }
+    answers
+}
+
+pub(super) fn check_partition(topic: &Topic, index: i32) -> Result<(), ErrorCode> {
+    let exists = usize::try_from(index).is_ok_and(|index| index < topic.partitions.len());
+    exists.then_some(()).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+}
+
+/// Gives the partitions that have no error yet the coordinator's: one each, or one for all.
+pub(super) fn fill_in(topics: &mut [CommittedTopic], outcome: Result<Vec<ErrorCode>, ErrorCode>) {
+    let partitions = topics.iter_mut().flat_map(|topic| &mut topic.partitions);
+    for (at, partition) in
+        partitions.filter(|partition| !partition.error_code.is_error()).enumerate()
+    {
+        partition.error_code = outcome.as_ref().map_or_else(|all| *all, |each| each[at]);
+    }
+}

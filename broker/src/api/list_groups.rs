@@ -1,0 +1,20 @@
+//! ListGroups: the groups that this broker coordinates.
+
+use std::sync::Arc;
+
+use spliceway_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
+
+use super::Context;
+
+pub(super) async fn handle(cx: &Context, request: ListGroupsRequest) -> ListGroupsResponse {
+    let (request, mut groups) = (Arc::new(request), Vec::new());
+    for mailbox in &cx.node().mailboxes {
+        let request = request.clone();
+        match mailbox.call(async move |shard| shard.groups.list(&request)).await {
+            Ok(listed) => groups.extend(listed),
+            Err(error_code) => return ListGroupsResponse { error_code, ..Default::default() },
+        }
+    }
+    groups.sort_unstable_by(|a, b| a.group_id.cmp(&b.group_id));
+    ListGroupsResponse { groups, ..Default::default() }
+}

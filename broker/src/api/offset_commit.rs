@@ -1,0 +1,65 @@
+//! OffsetCommit: answered when the offsets are committed to `__consumer_offsets`.
+
+use spliceway_protocol::ErrorCode;
+use spliceway_protocol::messages::{
+    CommittedPartition, CommittedTopic, OffsetCommitRequest, OffsetCommitResponse,
+    OffsetCommitTopic,
+};
+use spliceway_replication::Image;
+
+use super::{Context, groups};
+use crate::group::{Commit, Committer, NewOffset};
+
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
+
+pub(super) async fn handle(cx: &Context, request: OffsetCommitRequest) -> OffsetCommitResponse {
+    let (image, mut offsets) = (cx.image(), Vec::new());
+    let topics = request.topics.into_iter();
+    let mut topics: Vec<_> =
+        topics.map(|topic| sort_out(cx, &image, topic, &mut offsets)).collect();
+    if !offsets.is_empty() {
+        let committer = Committer {
+            version: cx.version,
+            member_id: request.member_id,
+            instance_id: request.group_instance_id,
+            generation: request.generation_id_or_member_epoch,
+        };
+        let retention_ms = Some(request.retention_time_ms).filter(|ms| *ms != -1);
+        let commit = Commit { committer, retention_ms, offsets };
+        let outcome = cx
+            .shard
+            .ask_coordinator(request.group_id, |groups, now, id| groups.commit(now, id, commit));
+        groups::fill_in(&mut topics, outcome.await);
+    }
+    OffsetCommitResponse { topics, ..Default::default() }
+}
+
+/// Answers for the partitions that do not exist, and adds the others to `offsets`.
+fn sort_out(
+    cx: &Context,
+    image: &Image,
+    asked: OffsetCommitTopic,
+    offsets: &mut Vec<NewOffset>,
+) -> CommittedTopic {
+    let OffsetCommitTopic { name, topic_id, partitions } = asked;
+    let topic = match cx.version {
+        ..FIRST_VERSION_WITH_TOPIC_IDS => {
+            image.topic(&name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+        }
+        _ => image.topic_by_id(topic_id).ok_or(ErrorCode::UNKNOWN_TOPIC_ID),
+    };
+    let partitions = partitions.into_iter().map(|partition| {
+        let index = partition.index;
+        let topic = topic.and_then(|topic| groups::check_partition(topic, index).map(|()| topic));
+        offsets.extend(topic.map(|topic| NewOffset {
+            topic: topic.name.clone(),
+            topic_id: topic.id,
+            partition: index,
+            offset: partition.committed_offset,
+            leader_epoch: partition.committed_leader_epoch,
+            metadata: partition.committed_metadata.unwrap_or_default(),
+        }));
+        CommittedPartition { index, error_code: topic.err().unwrap_or_default() }
+    });
+    CommittedTopic { partitions: partitions.collect(), name, topic_id }
+}

@@ -1,0 +1,46 @@
+//! OffsetFetch: the offsets that groups have committed.
+
+use spliceway_protocol::ErrorCode;
+use spliceway_protocol::messages::{
+    GroupOffsets, OffsetFetchGroup, OffsetFetchRequest, OffsetFetchResponse, OffsetFetchTopic,
+    PartitionOffset, TopicOffsets,
+};
+
+use super::{Context, groups};
+
+const FIRST_VERSION_WITH_GROUP_ERROR: i16 = 2;
+const FIRST_VERSION_WITH_MANY_GROUPS: i16 = 8;
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
+
+pub(super) async fn handle(cx: &Context, request: OffsetFetchRequest) -> OffsetFetchResponse {
+    let OffsetFetchRequest { group_id, topics, groups, .. } = request;
+    if cx.version >= FIRST_VERSION_WITH_MANY_GROUPS {
+        return OffsetFetchResponse { groups: fetch(cx, groups).await, ..Default::default() };
+    }
+    let asked = topics.as_ref().filter(|_| cx.version < FIRST_VERSION_WITH_GROUP_ERROR).cloned();
+    let group = OffsetFetchGroup { group_id, topics, ..Default::default() };
+    let GroupOffsets { mut topics, error_code, .. } = fetch(cx, vec![group]).await.remove(0);
+    if error_code.is_error() {
+        topics.extend(asked.into_iter().flatten().map(|topic| failed(topic, error_code)));
+    }
+    OffsetFetchResponse { topics, error_code, ..Default::default() }
+}
+
+async fn fetch(cx: &Context, groups: Vec<OffsetFetchGroup>) -> Vec<GroupOffsets> {
+    let by_id = cx.version >= FIRST_VERSION_WITH_TOPIC_IDS;
+    let questions = groups.into_iter().map(|group| (group.group_id.clone(), (group, by_id)));
+    let answers = groups::ask_each(cx, questions, |groups, _, _, (group, by_id)| {
+        groups.fetch_offsets(&group, by_id)
+    });
+    let answer = |(group_id, outcome)| match outcome {
+        Ok(topics) => GroupOffsets { group_id, topics, error_code: ErrorCode::NONE },
+        Err(error_code) => GroupOffsets { group_id, topics: Vec::new(), error_code },
+    };
+    answers.await.into_iter().map(answer).collect()
+}
+
+fn failed(topic: OffsetFetchTopic, error: ErrorCode) -> TopicOffsets {
+    let partitions = topic.partition_indexes.into_iter();
+    let partitions = partitions.map(|index| PartitionOffset::missing(index, error)).collect();
+    TopicOffsets { name: topic.name, topic_id: topic.topic_id, partitions }
+}

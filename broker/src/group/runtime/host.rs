@@ -1,0 +1,204 @@
+//! One replica of a partition of `__consumer_offsets`, and its coordinator while it leads.
+//!
+//! One batch is in flight at a time, so that the log never has a later one without an earlier, and
+//! all that happens meanwhile shares the next.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use slab::Slab;
+use spliceway_protocol::{ErrorCode, LeaderEpoch};
+use tokio::sync::Notify;
+
+use super::load::load;
+use super::{Respond, now};
+use crate::engine;
+use crate::group::journal::Position;
+use crate::group::{Coordinator, Reply, Ticket};
+use crate::partition::Partition;
+
+/// The pause before a partition is loaded again under the same leadership, after a failed append
+/// and after a failed load.
+const RELOAD_AFTER: Duration = Duration::from_secs(1);
+const RETRY_LOAD_AFTER: Duration = Duration::from_secs(10);
+
+pub(super) struct Host {
+    partition: Rc<Partition>,
+    active: RefCell<Option<Active>>,
+    changed: Notify,
+    /// When the task will wake by itself.
+    alarm: Cell<Option<Instant>>,
+    retired: Cell<bool>,
+}
+
+/// A loaded coordinator, and the requests that wait for it.
+pub(super) struct Active {
+    pub coordinator: Coordinator,
+    epoch: LeaderEpoch,
+    committed: Position,
+    /// Answers that wait for the log.
+    held: Vec<(Position, Respond<()>)>,
+    /// Requests that wait for other members.
+    tickets: Slab<Respond<Reply>>,
+}
+
+impl Active {
+    pub fn hold(&mut self, until: Position, release: Respond<()>) {
+        if until <= self.committed {
+            release(Ok(()));
+        } else {
+            self.held.push((until, release));
+        }
+    }
+
+    pub fn issue_ticket(&mut self, respond: Respond<Reply>) -> Ticket {
+        Ticket(self.tickets.insert(respond))
+    }
+
+    fn collect_replies(&mut self) {
+        for (until, ticket, reply) in self.coordinator.take_replies() {
+            let respond = self.tickets.remove(ticket.0);
+            self.hold(until, Box::new(move |outcome| respond(outcome.map(|()| reply))));
+        }
+    }
+
+    fn commit(&mut self, position: Position) {
+        self.committed = position;
+        let released = self.held.extract_if(.., |(until, _)| *until <= position);
+        released.for_each(|(_, release)| release(Ok(())));
+    }
+
+    fn fail(mut self, error: ErrorCode) {
+        self.held.drain(..).for_each(|(_, release)| release(Err(error)));
+        self.tickets.drain().for_each(|respond| respond(Err(error)));
+    }
+}
+
+impl Host {
+    pub fn new(partition: Rc<Partition>) -> Rc<Self> {
+        Rc::new(Self {
+            partition,
+            active: RefCell::new(None),
+            changed: Notify::new(),
+            alarm: Cell::new(None),
+            retired: Cell::new(false),
+        })
+    }
+
+    pub fn wake(&self) {
+        self.changed.notify_one();
+    }
+
+    pub fn retire(&self) {
+        self.retired.set(true);
+        self.wake();
+    }
+
+    /// The epoch in which this broker leads the partition, if it does.
+    fn leadership(&self) -> Option<LeaderEpoch> {
+        let leads = !self.retired.get() && self.partition.check_leader().is_ok();
+        leads.then(|| self.partition.leader_epoch())
+    }
+
+    /// Lets `work` use the coordinator, and acts on what that has led to.
+    pub fn with<T>(&self, work: impl FnOnce(&mut Active) -> T) -> Result<T, ErrorCode> {
+        let epoch = self.leadership().ok_or(ErrorCode::NOT_COORDINATOR)?;
+        let mut active = self.active.borrow_mut();
+        let active = active.as_mut().filter(|active| active.epoch == epoch);
+        let active = active.ok_or(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS)?;
+        let result = work(active);
+        active.collect_replies();
+        let is_sooner = |deadline| self.alarm.get().is_none_or(|alarm| deadline < alarm);
+        if active.coordinator.has_batches()
+            || active.coordinator.next_deadline().is_some_and(is_sooner)
+        {
+            self.wake();
+        }
+        Ok(result)
+    }
+
+    /// Like [`Self::with`], for a request that must be answered either way.
+    pub fn serve<T>(&self, respond: Respond<T>, work: impl FnOnce(&mut Active, Respond<T>)) {
+        let mut respond = Some(respond);
+        let outcome = self.with(|active| work(active, respond.take().expect("it runs once")));
+        if let (Err(error), Some(respond)) = (outcome, respond) {
+            respond(Err(error));
+        }
+    }
+
+    pub async fn run(&self) {
+        while !self.retired.get() {
+            match self.leadership() {
+                Some(epoch) => self.lead(epoch).await,
+                None => self.changed.notified().await,
+            }
+        }
+    }
+
+    /// Loads and serves until the leadership ends or the log fails.
+    async fn lead(&self, epoch: LeaderEpoch) {
+        let name = &self.partition.name;
+        let coordinator = match load(&self.partition).await {
+            _ if self.leadership() != Some(epoch) => return,
+            Ok(coordinator) => coordinator,
+            Err(error) => {
+                tracing::error!("cannot load the groups of {name}: {error:#}");
+                return self.pause(epoch, RETRY_LOAD_AFTER).await;
+            }
+        };
+        let (committed, held, tickets) = Default::default();
+        self.active.replace(Some(Active { coordinator, epoch, committed, held, tickets }));
+        let error = loop {
+            if let Err(error) = self.turn().await {
+                break error;
+            }
+        };
+        let still_leads = self.leadership() == Some(epoch);
+        let answer = if still_leads {
+            ErrorCode::COORDINATOR_NOT_AVAILABLE
+        } else {
+            ErrorCode::NOT_COORDINATOR
+        };
+        self.active.take().expect("only this task unloads").fail(answer);
+        if still_leads {
+            tracing::warn!("the groups of {name} are unavailable: an append failed with {error}");
+            self.pause(epoch, RELOAD_AFTER).await;
+        }
+    }
+
+    /// Fires the timers and commits the records that are due, or else waits until some may be.
+    async fn turn(&self) -> Result<(), ErrorCode> {
+        let batches = self.with(|active| {
+            active.coordinator.on_time(now());
+            self.alarm.set(active.coordinator.next_deadline());
+            active.coordinator.take_batches()
+        })?;
+        if batches.is_empty() {
+            self.wait_until(self.alarm.get()).await;
+        }
+        let timeout = self.partition.shard().node.settings.offsets_commit_timeout;
+        for (batch, position) in batches {
+            self.partition.append_own(batch, timeout).await?;
+            self.with(|active| active.commit(position))?;
+        }
+        Ok(())
+    }
+
+    async fn wait_until(&self, deadline: Option<Instant>) {
+        let Some(deadline) = deadline else { return self.changed.notified().await };
+        tokio::select! {
+            biased;
+            () = self.changed.notified() => {}
+            () = engine::sleep(deadline.saturating_duration_since(Instant::now())) => {}
+        }
+    }
+
+    /// Ends early with the leadership.
+    async fn pause(&self, epoch: LeaderEpoch, duration: Duration) {
+        let end = Instant::now() + duration;
+        while Instant::now() < end && self.leadership() == Some(epoch) {
+            self.wait_until(Some(end)).await;
+        }
+    }
+}
