@@ -76,12 +76,28 @@ fn no_name_is_used_twice() {
 }
 
 #[test]
+fn settings_of_groups_must_agree_with_each_other() {
+    for conflict in [
+        "group.min.session.timeout.ms=1h",
+        "group.consumer.heartbeat.interval.ms=45s",
+        "group.consumer.min.session.timeout.ms=46s",
+        "group.consumer.min.heartbeat.interval.ms=6s",
+        "group.consumer.assignors=",
+    ] {
+        assert_refused(load("", "", conflict), conflict.split('=').next().unwrap());
+    }
+}
+
+#[test]
 fn both_ends_of_every_range_fit_their_types() {
     for setting in Setting::all() {
         let Kind::Number { min, max, .. } = setting.kind else { continue };
         for end in [min, max] {
-            let given = with(&format!("{}={end}", setting.key)).given.get(setting);
-            assert_eq!(given.unwrap().to_string(), end.to_string());
+            match load("", "", &format!("{}={end}", setting.key)) {
+                Ok(it) => assert_eq!(it.given.get(setting).unwrap().to_string(), end.to_string()),
+                // It fits its type, and conflicts with another setting's default.
+                Err(conflict) => assert_eq!(conflict.matches("group.").count(), 2, "{conflict}"),
+            }
         }
         for beyond in [i128::from(min) - 1, i128::from(max) + 1] {
             assert_refused(load("", "", &format!("{}={beyond}", setting.key)), setting.key);

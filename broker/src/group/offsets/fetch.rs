@@ -1,11 +1,11 @@
 //! Reading committed offsets.
 
 use foldhash::HashSet;
+use spliceway_protocol::ErrorCode;
 use spliceway_protocol::group::StoredOffset;
 use spliceway_protocol::messages::{
     OffsetFetchGroup, OffsetFetchTopic, PartitionOffset, TopicOffsets,
 };
-use spliceway_protocol::{ErrorCode, Uuid};
 
 use super::Offsets;
 use crate::group::Coordinator;
@@ -31,17 +31,13 @@ impl Coordinator {
     }
 }
 
+/// Offsets go by their topic's name. Those of a deleted topic have been removed by now, so one
+/// with another topic id was imported, and is as good as any.
 impl Offsets {
     fn all(&self, topics: &dyn Topics) -> Vec<TopicOffsets> {
         let known = self.topics.iter().filter_map(|(name, offsets)| {
-            let topic_id = topics.shape(name)?.id;
-            let current = offsets.iter().filter(|(_, offset)| is_of(offset, topic_id));
-            let partitions: Vec<_> = current.map(|(index, offset)| found(*index, offset)).collect();
-            (!partitions.is_empty()).then(|| TopicOffsets {
-                name: name.clone(),
-                topic_id,
-                partitions,
-            })
+            let partitions = offsets.iter().map(|(index, offset)| found(*index, offset)).collect();
+            Some(TopicOffsets { name: name.clone(), topic_id: topics.shape(name)?.id, partitions })
         });
         known.collect()
     }
@@ -58,12 +54,11 @@ impl Offsets {
         let mut answers = Vec::with_capacity(wanted.len());
         for topic in wanted {
             let name = if by_id { topics.name(topic.topic_id) } else { Some(topic.name.as_str()) };
-            let id = name.and_then(|name| topics.shape(name)).map_or(Uuid::ZERO, |shape| shape.id);
             let partitions = topic.partition_indexes.iter().filter_map(|&index| {
                 let Some(name) = name else {
                     return Some(PartitionOffset::missing(index, ErrorCode::UNKNOWN_TOPIC_ID));
                 };
-                match self.get(name, index).filter(|offset| is_of(offset, id)) {
+                match self.get(name, index) {
                     Some(offset) => sent.insert((name, index)).then(|| found(index, offset)),
                     None => Some(PartitionOffset::missing(index, ErrorCode::NONE)),
                 }
@@ -77,11 +72,6 @@ impl Offsets {
         }
         answers
     }
-}
-
-/// False for an offset in an earlier topic of the same name.
-fn is_of(offset: &StoredOffset, topic: Uuid) -> bool {
-    offset.topic_id == topic || offset.topic_id == Uuid::ZERO || topic == Uuid::ZERO
 }
 
 fn found(index: i32, offset: &StoredOffset) -> PartitionOffset {
