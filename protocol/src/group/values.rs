@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 use crate::Uuid;
 use crate::messages::{JoinProtocol, TopicIdPartitions};
+use crate::wire::{DecodeError, Reader, Wire, Writer};
 
 message! {
     struct StoredOffset {
@@ -53,7 +54,8 @@ message! {
         subscribed_topic_regex: Option<String> = Some(String::new()),
         rebalance_timeout_ms: i32 = -1,
         server_assignor: Option<String>,
-        classic: Option<ClassicTerms> [0.., tag 0],
+        /// Kafka takes a missing tag for empty terms, so a null must be written out.
+        classic: Option<ClassicTerms> [0.., tag 0] = Some(ClassicTerms::default()),
     }
 
     /// Present for a member that still uses the classic protocol.
@@ -95,4 +97,14 @@ message! {
     }
 }
 
-nullable!(ClassicTerms);
+/// As a tagged field, a nullable struct starts with a byte that is zero for null.
+impl Wire for Option<ClassicTerms> {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        bool::decode(reader)?.then(|| ClassicTerms::decode(reader)).transpose()
+    }
+
+    fn encode(&self, writer: &mut Writer<'_>) {
+        self.is_some().encode(writer);
+        self.iter().for_each(|terms| terms.encode(writer));
+    }
+}
