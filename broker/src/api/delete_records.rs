@@ -10,6 +10,7 @@ use spliceway_protocol::messages::{
 use spliceway_protocol::{ErrorCode, Offset};
 
 use super::Context;
+use crate::controller::topics::is_internal;
 use crate::engine;
 use crate::partition::Partition;
 
@@ -19,7 +20,11 @@ pub(super) async fn handle(cx: &Context, request: DeleteRecordsRequest) -> Delet
     let catalog = &cx.shard.catalog().clone();
     let deadline = Instant::now() + Duration::from_millis(request.timeout_ms.max(0) as u64);
     let asked = request.topics.iter().flat_map(|topic| {
-        topic.partitions.iter().map(move |it| (catalog.route(&topic.name, it.index), it.offset))
+        let route = move |index| match catalog.route(&topic.name, index) {
+            Ok(_) if is_internal(&topic.name) => Err(ErrorCode::INVALID_TOPIC_EXCEPTION),
+            route => route,
+        };
+        topic.partitions.iter().map(move |it| (route(it.index), it.offset))
     });
     let questions = asked
         .clone()

@@ -12,6 +12,7 @@ mod sync;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
+use bytes::Bytes;
 use indexmap::IndexMap;
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::group::{CONSUMER_PROTOCOL_TYPE, StoredClassicGroup};
@@ -126,19 +127,17 @@ impl ClassicGroup {
 
     pub fn describe(&self) -> DescribedGroup {
         let is_stable = self.phase == Phase::Stable;
-        let describe = |(id, member): (&String, &Member)| {
-            let mut described = DescribedGroupMember {
-                member_id: id.clone(),
-                group_instance_id: member.profile.instance_id.clone(),
-                client_id: member.profile.client_id.clone(),
-                client_host: member.profile.host.clone(),
-                ..<_>::default()
-            };
-            if is_stable {
-                described.member_metadata = member.metadata(self.protocol());
-                described.member_assignment = member.assignment.clone();
-            }
-            described
+        let describe = |(id, member): (&String, &Member)| DescribedGroupMember {
+            member_id: id.clone(),
+            group_instance_id: member.profile.instance_id.clone(),
+            client_id: member.profile.client_id.clone(),
+            client_host: member.profile.host.clone(),
+            member_metadata: if is_stable {
+                member.metadata(self.protocol())
+            } else {
+                Bytes::new()
+            },
+            member_assignment: member.assignment.clone(),
         };
         DescribedGroup {
             group_state: self.state().into(),

@@ -82,7 +82,12 @@ impl ConsumerGroup {
         // Each member has three records, and the key of each holds both ids.
         let keys = 3 * step.group_id.len() * self.members.len();
         let old_bytes = old.map_or(0, |old| about_bytes(id, old));
-        if step.has_room(self.bytes + keys, old_bytes, about_bytes(id, about)) {
+        let mut new_bytes = about_bytes(id, about);
+        if resubscribes(old, about) {
+            // However short their names, other topics may bring more partitions.
+            new_bytes = new_bytes.max(old_bytes + 1);
+        }
+        if step.has_room(self.bytes + keys, old_bytes, new_bytes) {
             return Ok(());
         }
         let message = "The group has no room for the metadata of this member.";
@@ -104,9 +109,7 @@ impl ConsumerGroup {
         let (mut resubscribed, mut reassign) = (false, false);
         let old = self.members.get(&id).map(|member| &member.about);
         if old != Some(&about) {
-            let old_names = old.map_or(&[][..], |old| &old.subscribed_topic_names);
-            resubscribed = old_names != about.subscribed_topic_names
-                || old.and_then(regex_of) != regex_of(&about);
+            resubscribed = resubscribes(old, &about);
             let assignor = self.assignor(step.config);
             self.record(step, GroupRecord::Member(id.clone(), Some(about)));
             reassign = assignor != self.assignor(step.config);
@@ -130,4 +133,9 @@ impl ConsumerGroup {
         self.remove(step, old_id);
         records.into_iter().for_each(|record| self.record(step, record));
     }
+}
+
+fn resubscribes(old: Option<&StoredMember>, new: &StoredMember) -> bool {
+    let old_names = old.map_or(&[][..], |old| &old.subscribed_topic_names);
+    old_names != new.subscribed_topic_names || old.and_then(regex_of) != regex_of(new)
 }

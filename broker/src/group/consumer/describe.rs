@@ -1,5 +1,7 @@
 //! A consumer group as administrators see it.
 
+use std::collections::BTreeSet;
+
 use spliceway_protocol::messages::{
     AssignedTopic, DescribedAssignment, DescribedConsumer, DescribedConsumerGroup,
 };
@@ -34,7 +36,7 @@ impl ConsumerGroup {
                 client_host: about.client_host.clone(),
                 subscribed_topic_names: about.subscribed_topic_names.clone(),
                 subscribed_topic_regex: about.subscribed_topic_regex.clone(),
-                assignment: named(member.progress.assigned.keys(), topics),
+                assignment: named(&BTreeSet::from_iter(member.progress.held()), topics),
                 target_assignment: named(&member.target, topics),
                 member_type: (!member.is_classic()).into(),
             }
