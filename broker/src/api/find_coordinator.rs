@@ -1,14 +1,15 @@
 //! FindCoordinator: a group's coordinator is the leader of its partition of `__consumer_offsets`.
 
-use spliceway_protocol::ErrorCode;
 use spliceway_protocol::group::{OFFSETS_TOPIC, partition_of};
-use spliceway_protocol::messages::{Coordinator, FindCoordinatorRequest, FindCoordinatorResponse};
+use spliceway_protocol::messages::{
+    Coordinator, FindCoordinatorRequest, FindCoordinatorResponse, NodeEndpoint,
+};
+use spliceway_protocol::{BrokerId, ErrorCode};
 use spliceway_replication::Image;
 
-use super::{Context, metadata};
-use crate::controller::Refusal;
+use super::{Context, brokers, metadata};
 use crate::controller::topics::Planner;
-use crate::group::offsets_topic;
+use crate::controller::{Refusal, offsets_topic};
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
@@ -52,11 +53,11 @@ fn locate(cx: &Context, image: &Image, group_id: &str) -> Result<Coordinator, Re
     let topic = image.topic(OFFSETS_TOPIC);
     let topic = topic.ok_or_else(|| unavailable("The topic of offsets is being created."))?;
     let index = partition_of(group_id, topic.partitions.len());
-    let node_id = metadata::partition(cx, topic, index).leader_id;
-    if node_id < 0 {
-        return Err(unavailable(format!("{OFFSETS_TOPIC}-{index} has no leader.")));
-    }
-    let (host, port) = cx.advertised();
+    let leader = BrokerId::from_wire(metadata::partition(cx, topic, index).leader_id);
+    let leader = leader.and_then(|id| image.broker(id));
+    let leader =
+        leader.ok_or_else(|| unavailable(format!("{OFFSETS_TOPIC}-{index} has no leader.")))?;
+    let NodeEndpoint { node_id, host, port, .. } = brokers::endpoint(cx, leader);
     Ok(Coordinator { node_id, host, port, ..Default::default() })
 }
 
@@ -67,7 +68,8 @@ async fn create_offsets_topic(cx: &Context) -> Result<(), Refusal> {
     }
     let node = cx.node();
     let mut planner = Planner::new(&node.settings, node.id);
-    let plan = |image: &Image, (): &()| planner.create(image, &offsets_topic(&node.settings, 1));
+    let plan =
+        |image: &Image, (): &()| planner.create(image, &offsets_topic::new(&node.settings, image));
     match node.controller.change(&[()], false, plan).await.remove(0) {
         Err(refusal) if refusal.code != ErrorCode::TOPIC_ALREADY_EXISTS => {
             Err(unavailable(format!("Cannot create {OFFSETS_TOPIC}: {}", refusal.message)))

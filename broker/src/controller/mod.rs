@@ -3,6 +3,7 @@
 //! The submodules plan: they check a request against an image and return a record, without I/O.
 
 pub mod configs;
+pub mod offsets_topic;
 pub mod partitions;
 mod placement;
 mod refusal;

@@ -41,6 +41,31 @@ pub(super) fn place(
     Some((image.partition_count()..).take(partitions).map(assign).collect())
 }
 
+/// `replicas` and running brokers up to `wanted`, from the racks that they have least. `None` if
+/// there is none to add. The preferred leader goes by `turn`, so that it may be a new one.
+pub(super) fn widen(
+    image: &Image,
+    replicas: &[BrokerId],
+    wanted: usize,
+    turn: usize,
+) -> Option<Vec<BrokerId>> {
+    let mut running = alternate_racks(image);
+    running.retain(|broker| broker.is_active());
+    let first = turn.checked_rem(running.len())?;
+    running.rotate_left(first);
+    let mut chosen = replicas.to_vec();
+    for _ in replicas.len()..wanted {
+        let in_rack = |broker: &Broker| {
+            let others = chosen.iter().filter_map(|id| image.broker(*id));
+            others.filter(|other| rack(other) == rack(broker)).count()
+        };
+        let free = running.iter().filter(|broker| !chosen.contains(&broker.id()));
+        chosen.extend(free.min_by_key(|broker| in_rack(broker)).map(|broker| broker.id()));
+    }
+    chosen.sort_by_key(|id| running.iter().take_while(|broker| broker.id() != *id).count());
+    (chosen.len() > replicas.len()).then_some(chosen)
+}
+
 /// A broker without a rack is a rack of its own.
 fn rack(broker: &Broker) -> Result<&str, BrokerId> {
     broker.registration.rack.as_deref().ok_or(broker.id())
@@ -102,6 +127,17 @@ mod tests {
             assert_eq!(spread(assignments.iter().map(|replicas| replicas[0])), 0, "{racks}");
             assert!(spread(assignments.concat().into_iter()) <= 2, "{racks}: {assignments:?}");
         }
+    }
+
+    #[test]
+    fn added_replicas_go_to_other_racks_and_take_turns_to_lead() {
+        let (image, first) = (brokers("aabc"), [BrokerId(0)]);
+        let widened: Vec<_> = (0..3).map(|turn| widen(&image, &first, 3, turn).unwrap()).collect();
+        for replicas in &widened {
+            assert_eq!(BTreeSet::from_iter(replicas.iter().map(|id| id.0)), [0, 2, 3].into());
+        }
+        assert_eq!(BTreeSet::from_iter(widened.iter().map(|replicas| replicas[0])).len(), 3);
+        assert_eq!(widen(&brokers("-"), &first, 3, 0), None);
     }
 
     #[test]

@@ -55,6 +55,7 @@ impl Coordinator {
         if self.membership(id).map_err(|refusal| refusal.code)?.has_members() {
             return Err(ErrorCode::NON_EMPTY_GROUP);
         }
+        self.check_writable()?;
         self.step(now, id, Group::delete);
         Ok(())
     }

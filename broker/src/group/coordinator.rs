@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use foldhash::HashMap;
+use spliceway_protocol::ErrorCode;
 use spliceway_protocol::batch::Batch;
 use spliceway_protocol::group::GroupRecord;
 use spliceway_protocol::wire::DecodeError;
@@ -51,6 +52,8 @@ pub struct Coordinator {
     pub(super) config: Arc<Config>,
     pub(super) topics: Arc<dyn Topics>,
     pub(super) groups: HashMap<Box<str>, Group>,
+    /// False while the log is known to refuse appends.
+    pub(super) is_writable: bool,
     topics_version: u64,
     timers: BTreeSet<(Instant, Box<str>)>,
     next_expiry: Option<Instant>,
@@ -67,6 +70,7 @@ impl Coordinator {
             config,
             topics,
             groups: HashMap::default(),
+            is_writable: true,
             topics_version: 0,
             timers: BTreeSet::new(),
             next_expiry: None,
@@ -122,14 +126,22 @@ impl Coordinator {
             self.step(now, &id, |group, step| group.membership.on_time(step));
         }
         if self.next_expiry.take_if(|deadline| *deadline <= now.instant).is_some() {
-            self.for_each_group(now, Group::expire);
-            self.next_expiry.take_if(|_| self.groups.is_empty());
+            if self.is_writable {
+                self.for_each_group(now, Group::expire);
+            }
+            let next = now.instant + self.config.retention_check_interval;
+            self.next_expiry = (!self.groups.is_empty()).then_some(next);
         }
     }
 
     /// How far the log must have committed before anything is said about this group.
     pub fn written(&self, group_id: &str) -> Position {
         self.groups.get(group_id).map_or(self.last_deletion, |group| group.written)
+    }
+
+    /// A failed append costs a reload, so requests that would only write are refused beforehand.
+    pub(super) fn check_writable(&self) -> Result<(), ErrorCode> {
+        self.is_writable.then_some(()).ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)
     }
 
     pub fn has_batches(&self) -> bool {

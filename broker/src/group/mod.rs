@@ -15,7 +15,6 @@ mod limits;
 mod membership;
 mod migration;
 mod offsets;
-mod offsets_topic;
 mod runtime;
 mod step;
 #[cfg(test)]
@@ -26,6 +25,5 @@ pub use config::Config;
 pub use consumer::check_heartbeat;
 pub use coordinator::Coordinator;
 pub use offsets::{Commit, Committer, NewOffset};
-pub use offsets_topic::offsets_topic;
 pub use runtime::Groups;
 pub use step::{Caller, Now, Reply, Ticket};

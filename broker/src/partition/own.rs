@@ -12,13 +12,9 @@ use spliceway_storage::StorageError;
 use spliceway_storage::disk::Patience;
 
 use super::{Partition, Visible};
-use crate::shard::{Ack, Shard};
+use crate::shard::Ack;
 
 impl Partition {
-    pub fn shard(&self) -> &Rc<Shard> {
-        &self.shard
-    }
-
     /// Appends as a producer with `acks=all` would. Not to be cancelled.
     pub async fn append_own(
         self: &Rc<Self>,

@@ -49,6 +49,7 @@ impl Coordinator {
         group_id: &str,
         commit: Commit,
     ) -> Result<Vec<ErrorCode>, ErrorCode> {
+        self.check_writable()?;
         self.step(now, group_id, |group, step| {
             let Commit { committer, retention_ms, offsets } = commit;
             let errors: Vec<_> = offsets.iter().map(|offset| offset.check(step)).collect();

@@ -63,6 +63,7 @@ impl Coordinator {
         group_id: &str,
         partitions: Vec<(String, i32)>,
     ) -> Result<Vec<ErrorCode>, ErrorCode> {
+        self.check_writable()?;
         self.step(now, group_id, |group, step| {
             match &group.membership {
                 _ if !group.exists => return Err(ErrorCode::GROUP_ID_NOT_FOUND),

@@ -107,6 +107,7 @@ impl Host {
         let mut active = self.active.borrow_mut();
         let active = active.as_mut().filter(|active| active.epoch == epoch);
         let active = active.ok_or(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS)?;
+        active.coordinator.is_writable = self.partition.replica().state().has_min_isr();
         let result = work(active);
         active.collect_replies();
         let is_sooner = |deadline| self.alarm.get().is_none_or(|alarm| deadline < alarm);
@@ -138,7 +139,7 @@ impl Host {
 
     /// Loads and serves until the leadership ends or the log fails.
     async fn lead(&self, epoch: LeaderEpoch) {
-        let name = &self.partition.name;
+        let (name, began) = (&self.partition.name, Instant::now());
         let coordinator = match load(&self.partition).await {
             _ if self.leadership() != Some(epoch) => return,
             Ok(coordinator) => coordinator,
@@ -147,6 +148,7 @@ impl Host {
                 return self.pause(epoch, RETRY_LOAD_AFTER).await;
             }
         };
+        let load_time = began.elapsed();
         let (committed, held, tickets) = Default::default();
         self.active.replace(Some(Active { coordinator, epoch, committed, held, tickets }));
         let error = loop {
@@ -163,7 +165,8 @@ impl Host {
         self.active.take().expect("only this task unloads").fail(answer);
         if still_leads {
             tracing::warn!("the groups of {name} are unavailable: an append failed with {error}");
-            self.pause(epoch, RELOAD_AFTER).await;
+            // A full disk must not keep the shard busy with replaying.
+            self.pause(epoch, (4 * load_time).clamp(RELOAD_AFTER, RETRY_LOAD_AFTER)).await;
         }
     }
 
