@@ -9,6 +9,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use rustix::process::Signal;
 use tempfile::TempDir;
 
+use super::group_requests::SESSION_MS;
 use super::process::Process;
 use super::{Connection, eventually, eventually_ok};
 
@@ -57,6 +58,12 @@ impl BrokerBuilder {
 
     pub fn set(self, key: &str, value: impl Display) -> Self {
         self.arg("--set").arg(format!("{key}={value}"))
+    }
+
+    /// For members of the consumer protocol that send no heartbeats.
+    pub fn long_sessions(self) -> Self {
+        self.set("group.consumer.max.session.timeout.ms", SESSION_MS)
+            .set("group.consumer.session.timeout.ms", SESSION_MS)
     }
 
     pub fn arg(mut self, argument: impl Into<OsString>) -> Self {
@@ -214,6 +221,13 @@ impl Broker {
     pub fn restart_with(&mut self, change: impl FnOnce(BrokerBuilder) -> BrokerBuilder) {
         self.config = change(self.config.clone());
         expect_started(self.try_restart());
+    }
+
+    #[track_caller]
+    pub fn restart_setting(&mut self, settings: &[(&str, &str)]) {
+        self.restart_with(|config| {
+            settings.iter().fold(config, |it, (key, value)| it.set(key, value))
+        });
     }
 
     #[track_caller]

@@ -45,9 +45,7 @@ impl Kafka {
         command.arg("--dir").arg(directory.path());
         command.args(["--port", &port.to_string()]);
         command.args(["--controller-port", &controller_port.to_string()]);
-        for (key, value) in settings {
-            command.args(["--set", &format!("{key}={value}")]);
-        }
+        add_settings(&mut command, settings);
         command.env("KAFKA_OPTS", "-XX:TieredStopAtLevel=1");
         let address = (Ipv4Addr::LOCALHOST, port).into();
         Self { process: launch(&command), command, address, directory }
@@ -85,6 +83,17 @@ impl Kafka {
     /// Starts it again after [`Self::terminate`], on the same port and directory.
     pub fn restart(&mut self) {
         self.process = launch(&self.command);
+    }
+
+    pub fn restart_setting(&mut self, settings: &[(&str, &str)]) {
+        add_settings(&mut self.command, settings);
+        self.restart();
+    }
+}
+
+fn add_settings(command: &mut Command, settings: &[(&str, &str)]) {
+    for (key, value) in settings {
+        command.args(["--set", &format!("{key}={value}")]);
     }
 }
 

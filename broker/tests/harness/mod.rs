@@ -6,6 +6,8 @@
 mod broker;
 mod cluster;
 mod connection;
+mod group;
+pub mod group_requests;
 mod kafka;
 mod load;
 pub mod moves;
@@ -21,6 +23,7 @@ use std::time::{Duration, Instant, SystemTime};
 pub use broker::{Broker, BrokerBuilder, Refusal};
 pub use cluster::{Cluster, Port};
 pub use connection::Connection;
+pub use group::{Group, Membership, accepted};
 pub use kafka::{Kafka, free_ports, kafka_script};
 pub use load::{Kept, Load, RaiseOnDrop, Stop};
 pub use observe::{assert_shows, entries, status_field};
