@@ -66,12 +66,23 @@ need_python_packages() {
     touch "$installed"
 }
 
+# Installs the locked packages of the project in a directory, unless they are there already.
+need_node_packages() {
+    local installed
+    installed=$1/node_modules/$(sha256sum <"$1/package-lock.json" | cut -c -16).installed
+    [[ -e $installed ]] && return
+    need_commands npm=npm
+    npm ci --prefix "$1" --loglevel error --no-audit --no-fund --ignore-scripts
+    touch "$installed"
+}
+
 need_test_tools() {
     need_commands cc=build-essential make=make javac=default-jdk-headless mvn=maven \
-        kcat=kcat mkfs.xfs=xfsprogs setpriv=util-linux
+        kcat=kcat node=nodejs mkfs.xfs=xfsprogs setpriv=util-linux
     need_rust test
     need_go
     need_python_packages broker/tests/clients/python/requirements.txt
     go -C broker/tests/clients/go mod download
+    need_node_packages broker/tests/clients/node
     scripts/kafka install
 }

@@ -29,6 +29,7 @@ fn the_table_of_apis_is_what_the_broker_advertises() {
 fn the_versions_of_clients_are_those_that_the_tests_pin() {
     let pins = read("broker/tests/clients/python/requirements.txt")
         + &read("broker/tests/clients/go/go.mod")
+        + &read("broker/tests/clients/node/package.json").replace('"', "")
         + "kafka-clients=="
         + &run(&mut kafka_script(["version"]));
     let page = read("docs/compatibility.md");
@@ -36,7 +37,11 @@ fn the_versions_of_clients_are_those_that_the_tests_pin() {
         ("kafka-clients", "=="),
         ("confluent-kafka", "=="),
         ("kafka-python", "=="),
+        ("aiokafka", "=="),
         ("franz-go", " v"),
+        ("sarama", " v"),
+        ("kafka-go", " v"),
+        ("kafkajs", ": "),
     ] {
         let (_, rest) = pins.split_once(&format!("{client}{separator}")).unwrap();
         let row = format!("| {client} | {} |", rest.lines().next().unwrap());

@@ -52,3 +52,11 @@ pub fn consume(address: SocketAddr, topic: &str, count: usize) -> Vec<String> {
     let output = run(&mut command);
     output.lines().map(|line| line.split('\t').map(field).collect::<Vec<_>>().join("\t")).collect()
 }
+
+pub fn join(address: SocketAddr, group: &str, topic: &str, settings: &[&str]) -> Command {
+    let mut command = Command::new("kcat");
+    command.args(["-G", group, "-b", &address.to_string(), "-X", "auto.offset.reset=earliest"]);
+    command.args(settings.iter().flat_map(|setting| ["-X", setting]));
+    command.args(["-u", "-f", "%t\t%o\t%T\t%p\t%k\t%s\t%h\n", topic]);
+    command
+}

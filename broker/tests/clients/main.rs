@@ -1,9 +1,12 @@
-//! Five real clients, each with its default settings, read what all five wrote.
+//! Nine real clients, each with its default settings, read what all nine wrote.
 
+mod groups;
 #[path = "../harness/mod.rs"]
 mod harness;
 mod kcat;
+mod member;
 mod programs;
+mod team;
 
 use std::slice::from_ref;
 
@@ -32,40 +35,65 @@ const SETTINGS: [Option<&str>; 8] = [
     Some("enable.idempotence=true"),
 ];
 
+/// The work grows with the square of the clients, so only one number of shards gets them all.
+const FEWER: [Program; 5] =
+    [Program::Java, Program::Kcat, Program::ConfluentKafka, Program::KafkaPython, Program::FranzGo];
+
 #[test]
 fn clients_read_each_other_on_one_shard() {
-    clients_read_each_other(1);
+    clients_read_each_other(1, &FEWER);
 }
 
 #[test]
 fn clients_read_each_other_on_two_shards() {
-    clients_read_each_other(2);
+    clients_read_each_other(2, &Program::ALL);
 }
 
 #[test]
 fn clients_read_each_other_on_eight_shards() {
-    clients_read_each_other(8);
+    clients_read_each_other(8, &FEWER);
 }
 
-fn clients_read_each_other(shards: usize) {
+fn clients_read_each_other(shards: usize, programs: &[Program]) {
     let broker = Broker::builder().shards(shards).set("num.partitions", PARTITIONS).start();
     let mut written = compressed_by_the_broker(&broker);
-    for writer in Program::ALL {
+    for &writer in programs {
         let lines: Vec<_> = sample().into_iter().filter(|line| writer.can_write(line)).collect();
-        let jobs = SETTINGS.map(|setting| Job { topic: topic_name(writer, setting), setting });
+        let settings = SETTINGS.into_iter().filter(|&setting| writer.supports(setting));
+        let job = |setting| Job { topic: topic_name(writer, setting), setting };
+        let jobs: Vec<_> = settings.map(job).collect();
         writer.produce(broker.address(), &jobs, &lines);
-        written.extend(jobs.map(|job| (job, lines.clone())));
+        written.extend(jobs.into_iter().map(|job| (job, lines.clone())));
     }
-    let topics: Vec<_> =
-        written.iter().map(|(job, lines)| (job.topic.clone(), lines.len())).collect();
-    let stored = written.iter().flat_map(|(job, lines)| check_stored(&broker, job, lines));
-    let mut expected: Vec<_> = stored.collect();
-    expected.sort();
-    for reader in Program::ALL {
-        let mut read = reader.consume(broker.address(), &topics);
-        read.sort();
+    let stored: Vec<_> =
+        written.iter().map(|(job, lines)| (job, check_stored(&broker, job, lines))).collect();
+    for &reader in programs {
+        let readable = || stored.iter().filter(|(job, _)| reader.can_read(job));
+        let topics: Vec<_> =
+            readable().map(|(job, lines)| (job.topic.clone(), lines.len())).collect();
+        let expected = comparable(reader, readable().flat_map(|(_, lines)| lines));
+        let read = comparable(reader, &reader.consume(broker.address(), &topics));
         assert_same(&format!("read by {reader:?}"), &read, &expected);
     }
+}
+
+/// Sorted, and without what the reader cannot tell.
+fn comparable<'a>(reader: Program, lines: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+    let blur = |line: &String| match reader {
+        // It gives null for an empty field.
+        Program::KafkaGo => line.replace(NULL, ""),
+        // It gathers headers by name.
+        Program::KafkaJs => {
+            let (rest, headers) = line.rsplit_once('\t').expect("a line has headers");
+            let mut headers: Vec<_> = headers.split(',').collect();
+            headers.sort_unstable();
+            format!("{rest}\t{}", headers.join(","))
+        }
+        _ => line.clone(),
+    };
+    let mut lines: Vec<_> = lines.into_iter().map(blur).collect();
+    lines.sort();
+    lines
 }
 
 /// Topics whose own setting chooses the codec, so that clients read the framings that we write.

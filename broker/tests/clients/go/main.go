@@ -1,4 +1,5 @@
-// Command client is franz-go behind the interface that ../programs.rs describes.
+// Command client puts a Go library, which its first argument names, behind the interface that
+// ../programs.rs describes.
 package main
 
 import (
@@ -7,96 +8,87 @@ import (
 	"io"
 	"log"
 	"os"
+	"os/signal"
 	"strconv"
 	"strings"
-
-	"github.com/twmb/franz-go/pkg/kgo"
+	"syscall"
+	"time"
 )
 
 const null = "NULL"
 
-// settings maps the Java client's names to franz-go's options.
-var settings = map[string][]kgo.Opt{
-	"":                        nil,
-	"compression.type=gzip":   {kgo.ProducerBatchCompression(kgo.GzipCompression())},
-	"compression.type=snappy": {kgo.ProducerBatchCompression(kgo.SnappyCompression())},
-	"compression.type=lz4":    {kgo.ProducerBatchCompression(kgo.Lz4Compression())},
-	"compression.type=zstd":   {kgo.ProducerBatchCompression(kgo.ZstdCompression())},
-	"acks=0":                  {kgo.RequiredAcks(kgo.NoAck()), kgo.DisableIdempotentWrite()},
-	"acks=1":                  {kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite()},
-	"enable.idempotence=true": {kgo.RequiredAcks(kgo.AllISRAcks())},
+type header struct {
+	key   string
+	value []byte
 }
+
+type record struct {
+	topic      string
+	partition  int32
+	offset     int64
+	timestamp  time.Time
+	key, value []byte
+	headers    []header
+}
+
+// A library takes settings under the Java client's names.
+type library interface {
+	produce(address, topic, setting string, records []record)
+	// consume sends the records of these partitions to out, until the process ends.
+	consume(address string, partitions map[string][]int32, out chan<- record)
+	// join prints what it reads as a member of the group, and leaves when stop is done.
+	join(stop context.Context, address, group, topic string, settings []string)
+}
+
+var libraries = map[string]library{"franz-go": franz{}, "sarama": saramaLibrary{}, "kafka-go": kafkaGo{}}
 
 func main() {
-	command, address, rest := os.Args[1], os.Args[2], os.Args[3:]
-	if command == "consume" {
-		consume(address, must(strconv.Atoi(rest[0])), rest[1:])
-		return
-	}
-	input := string(must(io.ReadAll(os.Stdin)))
-	for _, job := range rest {
-		produce(address, job, strings.Split(strings.TrimSuffix(input, "\n"), "\n"))
-	}
-}
-
-func produce(address, job string, lines []string) {
-	topic, setting, _ := strings.Cut(job, ",")
-	options, known := settings[setting]
-	if !known {
-		log.Fatalf("unknown setting %q", setting)
-	}
-	client := must(kgo.NewClient(append(options,
-		kgo.SeedBrokers(address),
-		kgo.AllowAutoTopicCreation(),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()),
-	)...))
-	defer client.Close()
-	var records []*kgo.Record
-	for _, line := range lines {
-		records = append(records, parse(topic, line))
-	}
-	must(0, client.ProduceSync(context.Background(), records...).FirstErr())
-}
-
-func consume(address string, count int, names []string) {
-	partitions := map[string]map[int32]kgo.Offset{}
-	for _, name := range names {
-		topic, index, _ := strings.Cut(name, ":")
-		if partitions[topic] == nil {
-			partitions[topic] = map[int32]kgo.Offset{}
+	client, command, address, rest := libraries[os.Args[1]], os.Args[2], os.Args[3], os.Args[4:]
+	switch command {
+	case "produce":
+		var records []record
+		for line := range strings.Lines(string(must(io.ReadAll(os.Stdin)))) {
+			records = append(records, parse(strings.TrimSuffix(line, "\n")))
 		}
-		partitions[topic][int32(must(strconv.Atoi(index)))] = kgo.NewOffset().AtStart()
-	}
-	client := must(kgo.NewClient(kgo.SeedBrokers(address), kgo.ConsumePartitions(partitions)))
-	defer client.Close()
-	for count > 0 {
-		fetches := client.PollFetches(context.Background())
-		for _, record := range must(fetches.Records(), fetches.Err()) {
-			fmt.Println(format(record))
-			count--
+		for _, job := range rest {
+			topic, setting, _ := strings.Cut(job, ",")
+			client.produce(address, topic, setting, records)
 		}
+	case "consume":
+		partitions, records := map[string][]int32{}, make(chan record)
+		for _, name := range rest[1:] {
+			topic, index, _ := strings.Cut(name, ":")
+			partitions[topic] = append(partitions[topic], int32(must(strconv.Atoi(index))))
+		}
+		go client.consume(address, partitions, records)
+		for range must(strconv.Atoi(rest[0])) {
+			fmt.Println(<-records)
+		}
+	case "join":
+		stop, release := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+		defer release()
+		client.join(stop, address, rest[0], rest[1], rest[2:])
 	}
 }
 
-func parse(topic, line string) *kgo.Record {
+func parse(line string) record {
 	fields := strings.Split(line, "\t")
-	partition := int32(must(strconv.Atoi(fields[0])))
-	record := &kgo.Record{Topic: topic, Partition: partition, Key: read(fields[1]), Value: read(fields[2])}
-	for _, header := range strings.Split(fields[3], ",") {
-		if key, value, found := strings.Cut(header, "="); found {
-			record.Headers = append(record.Headers, kgo.RecordHeader{Key: key, Value: read(value)})
+	parsed := record{partition: int32(must(strconv.Atoi(fields[0]))), key: read(fields[1]), value: read(fields[2])}
+	for _, pair := range strings.Split(fields[3], ",") {
+		if key, value, found := strings.Cut(pair, "="); found {
+			parsed.headers = append(parsed.headers, header{key, read(value)})
 		}
 	}
-	return record
+	return parsed
 }
 
-func format(record *kgo.Record) string {
+func (r record) String() string {
 	var headers []string
-	for _, header := range record.Headers {
-		headers = append(headers, header.Key+"="+show(header.Value))
+	for _, header := range r.headers {
+		headers = append(headers, header.key+"="+show(header.value))
 	}
-	return fmt.Sprintf("%s\t%d\t%d\t%d\t%s\t%s\t%s", record.Topic, record.Offset, record.Timestamp.UnixMilli(),
-		record.Partition, show(record.Key), show(record.Value), strings.Join(headers, ","))
+	return fmt.Sprintf("%s\t%d\t%d\t%d\t%s\t%s\t%s", r.topic, r.offset, r.timestamp.UnixMilli(),
+		r.partition, show(r.key), show(r.value), strings.Join(headers, ","))
 }
 
 func read(field string) []byte {
@@ -113,9 +105,21 @@ func show(field []byte) string {
 	return string(field)
 }
 
-func must[T any](value T, err error) T {
+func milliseconds(text string) time.Duration {
+	return must(time.ParseDuration(text + "ms"))
+}
+
+func unknown(setting string) {
+	log.Fatalf("unknown setting %q", setting)
+}
+
+func check(err error) {
 	if err != nil {
 		log.Fatal(err)
 	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
 	return value
 }

@@ -8,12 +8,16 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.StringJoiner;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
+import org.apache.kafka.clients.consumer.CooperativeStickyAssignor;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.consumer.SubscriptionPattern;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.errors.WakeupException;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 
@@ -25,13 +29,15 @@ public final class Client {
 
     public static void main(String[] args) throws Exception {
         List<String> rest = List.of(args).subList(2, args.length);
-        if (args[0].equals("produce")) {
-            List<String> lines = new BufferedReader(new InputStreamReader(System.in, UTF_8)).lines().toList();
-            for (String job : rest) {
-                produce(args[1], job.split("[,=]"), lines);
+        switch (args[0]) {
+            case "produce" -> {
+                List<String> lines = new BufferedReader(new InputStreamReader(System.in, UTF_8)).lines().toList();
+                for (String job : rest) {
+                    produce(args[1], job.split("[,=]"), lines);
+                }
             }
-        } else {
-            consume(args[1], Integer.parseInt(rest.get(0)), rest.subList(1, rest.size()));
+            case "consume" -> consume(args[1], Integer.parseInt(rest.get(0)), rest.subList(1, rest.size()));
+            default -> join(args[1], rest.get(0), rest.get(1), rest.subList(2, rest.size()));
         }
     }
 
@@ -66,6 +72,36 @@ public final class Client {
                     seen++;
                 }
             }
+        }
+    }
+
+    private static void join(String address, String group, String topic, List<String> settings) {
+        Map<String, Object> config = new HashMap<>(
+                Map.of("bootstrap.servers", address, "group.id", group, "auto.offset.reset", "earliest"));
+        for (String setting : settings) {
+            String[] pair = setting.replace("cooperative-sticky", CooperativeStickyAssignor.class.getName()).split("=");
+            config.put(pair[0], pair[1]);
+        }
+        var closed = new CompletableFuture<Integer>();
+        try (var consumer = new KafkaConsumer<>(config, new StringDeserializer(), new StringDeserializer())) {
+            // Only by halting can a JVM that got a signal choose its exit status.
+            Runtime.getRuntime().addShutdownHook(new Thread(() -> {
+                consumer.wakeup();
+                Runtime.getRuntime().halt(closed.join());
+            }));
+            if (topic.startsWith("^")) {
+                consumer.subscribe(new SubscriptionPattern(topic));
+            } else {
+                consumer.subscribe(List.of(topic));
+            }
+            while (true) {
+                consumer.poll(Duration.ofSeconds(1)).forEach(record -> System.out.println(format(record)));
+            }
+        } catch (WakeupException stopped) {
+            closed.complete(stopped.getSuppressed().length);
+        } catch (RuntimeException failure) {
+            failure.printStackTrace();
+            closed.complete(1);
         }
     }
 

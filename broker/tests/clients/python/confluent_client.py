@@ -2,9 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from threading import Event
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
-from lines import Consumed, Record, main
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    KafkaException,
+    Message,
+    Producer,
+    TopicPartition,
+)
+from lines import POLL_MS, Consumed, Record, main
 
 
 def check(error: object, _message: object = None) -> None:
@@ -25,11 +33,21 @@ def consume(address: str, partitions: list[tuple[str, int]]) -> Iterator[Consume
     with closing(Consumer(config)) as consumer:
         consumer.assign([TopicPartition(*partition, OFFSET_BEGINNING) for partition in partitions])
         while True:
-            message = consumer.poll()
-            check(message.error())
-            headers = message.headers() or []
-            record = Record(message.partition(), message.key(), message.value(), headers)
-            yield Consumed(message.topic(), message.offset(), message.timestamp()[1], record)
+            yield convert(consumer.poll())
 
 
-main(produce, consume)
+def join(address: str, topic: str, settings: dict[str, str], stop: Event) -> Iterator[Consumed]:
+    with closing(Consumer({"bootstrap.servers": address, **settings})) as consumer:
+        consumer.subscribe([topic])
+        while not stop.is_set():
+            if (message := consumer.poll(POLL_MS / 1000)) is not None:
+                yield convert(message)
+
+
+def convert(message: Message) -> Consumed:
+    check(message.error())
+    record = Record(message.partition(), message.key(), message.value(), message.headers() or [])
+    return Consumed(message.topic(), message.offset(), message.timestamp()[1], record)
+
+
+main(produce, consume, join)

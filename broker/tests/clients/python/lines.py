@@ -4,9 +4,14 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import islice
-from typing import NamedTuple
+from signal import SIGTERM, signal
+from threading import Event
+from typing import Any, NamedTuple
 
 NULL = "NULL"
+
+# How long a member polls before it looks whether it should stop.
+POLL_MS = 100
 
 
 class Record(NamedTuple):
@@ -22,9 +27,16 @@ class Consumed(NamedTuple):
     timestamp: int
     record: Record
 
+    @classmethod
+    def of(cls, message: Any) -> "Consumed":
+        """From a record of kafka-python, or of aiokafka, which descends from it."""
+        record = Record(message.partition, message.key, message.value, list(message.headers))
+        return cls(message.topic, message.offset, message.timestamp, record)
+
 
 Produce = Callable[[str, str, dict[str, str], list[Record]], None]
 Consume = Callable[[str, list[tuple[str, int]]], Iterator[Consumed]]
+Join = Callable[[str, str, dict[str, str], Event], Iterator[Consumed]]
 
 
 def read(field: str) -> bytes | None:
@@ -41,16 +53,37 @@ def parse(line: str) -> Record:
     return Record(int(partition), read(key), read(value), [(k, read(v)) for k, v in pairs])
 
 
-def main(produce: Produce, consume: Consume) -> None:
+def emit(consumed: Consumed) -> None:
+    *place, (partition, key, value, headers) = consumed
+    pairs = ",".join(f"{k}={show(v)}" for k, v in headers)
+    print(*place, partition, show(key), show(value), pairs, sep="\t", flush=True)
+
+
+def as_keywords(settings: dict[str, str]) -> dict[str, object]:
+    """For the clients whose settings are arguments, with types."""
+
+    def typed(value: str) -> object:
+        return int(value) if value.isdigit() else True if value == "true" else value
+
+    return {key.replace(".", "_"): typed(value) for key, value in settings.items()}
+
+
+def main(produce: Produce, consume: Consume, join: Join) -> None:
     command, address, *rest = sys.argv[1:]
     if command == "produce":
         records = [parse(line) for line in sys.stdin]
         for topic, *settings in (job.split(",") for job in rest):
             produce(address, topic, dict(setting.split("=") for setting in settings), records)
-        return
-    count, *names = rest
-    partitions = [(topic, int(index)) for topic, index in (name.split(":") for name in names)]
-    with closing(consume(address, partitions)) as consumed:
-        for *place, (partition, key, value, headers) in islice(consumed, int(count)):
-            pairs = ",".join(f"{k}={show(v)}" for k, v in headers)
-            print(*place, partition, show(key), show(value), pairs, sep="\t")
+    elif command == "consume":
+        count, *names = rest
+        partitions = [(topic, int(index)) for topic, index in (name.split(":") for name in names)]
+        with closing(consume(address, partitions)) as consumed:
+            for each in islice(consumed, int(count)):
+                emit(each)
+    else:
+        group, topic, *settings = rest
+        stop = Event()
+        signal(SIGTERM, lambda *_: stop.set())
+        own = [f"group.id={group}", "auto.offset.reset=earliest"]
+        for each in join(address, topic, dict(s.split("=") for s in own + settings), stop):
+            emit(each)
