@@ -7,11 +7,23 @@ use std::str::Lines;
 
 /// The fields that tell an element of a list from the others. Such a list is compared whatever its
 /// order, which in Kafka is often that of a hash table.
-const IDENTITIES: [&str; 7] =
-    ["name", "topic_id", "index", "api_key", "key", "resource_type", "resource_name"];
+const IDENTITIES: [&str; 9] = [
+    "name",
+    "topic_id",
+    "index",
+    "api_key",
+    "key",
+    "resource_type",
+    "resource_name",
+    "group_id",
+    "member_id",
+];
 
 /// Lists whose order has a meaning, although their elements have identities.
 const ORDERED: [&str; 2] = ["synonyms", "records"];
+
+/// Lists of plain values that are sets.
+const SETS: [&str; 1] = ["subscribed_topic_names"];
 
 /// Beside an error these say nothing, and in Kafka depend on which check happened to fail.
 const VOID_ON_ERROR: [&str; 2] = ["aborted_transactions", "log_start_offset"];
@@ -68,6 +80,7 @@ impl Fact {
     fn list(field: &str, elements: impl Iterator<Item = Self>) -> Self {
         let named = elements.enumerate().map(|(position, element)| {
             let identity = element.identity().filter(|_| !ORDERED.contains(&field));
+            let identity = identity.or(SETS.contains(&field).then(|| element.to_string()));
             (format!("[{}]", identity.unwrap_or(position.to_string())), element)
         });
         named.collect()

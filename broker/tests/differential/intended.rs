@@ -76,6 +76,21 @@ const INTENDED: &[&str] = &[
     "fetch_sessions::another_connection: * error_code is FETCH_SESSION_ID_NOT_FOUND, *",
     "fetch_sessions::another_connection: * session_id is 0, *",
     "fetch_sessions::failing_partitions: a * error_code is UNKNOWN_TOPIC_ID, *",
+    //
+    // A member that waits for partitions is asked back sooner.
+    "groups::* heartbeat_interval_ms is 500, in Kafka 5000",
+    //
+    // What is refused, or has not joined, changes no group.
+    "groups::joining::bad_joins: no group was made, as a classic group: *",
+    "groups::joining::leaving: a stays: error_code is NONE, *",
+    //
+    // A static member that returns with other topics would otherwise never be assigned them.
+    "groups::static_members::returning: * c2 with another subscription joins: *",
+    //
+    // What a request to read names twice is answered once, which bounds the response.
+    "groups::administration::describing: *]' is absent, *",
+    "groups::commits::odd_fetches: odd partitions *[0]' is absent, *",
+    "groups::commits::several_groups: *]' is absent, *",
 ];
 
 pub fn covers(mismatch: &str) -> bool {

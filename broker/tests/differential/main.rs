@@ -20,14 +20,22 @@ use harness::{Broker, Kafka, SHARD_COUNTS};
 use scenarios::Scenario;
 use session::{Server, Session};
 
-/// For both brokers, so that background work starts soon.
-const SETTINGS: [(&str, &str); 2] =
-    [("log.retention.check.interval.ms", "100"), ("log.cleaner.backoff.ms", "100")];
+/// For both brokers, so that background work starts soon and limits are within reach.
+const SETTINGS: [(&str, &str); 8] = [
+    ("log.retention.check.interval.ms", "100"),
+    ("log.cleaner.backoff.ms", "100"),
+    ("group.initial.rebalance.delay.ms", "0"),
+    ("group.min.session.timeout.ms", "100"),
+    // Otherwise the clock decides which heartbeat gets a new assignment.
+    ("group.consumer.assignment.interval.ms", "0"),
+    ("group.max.size", "3"),
+    ("group.consumer.max.size", "3"),
+    ("offsets.topic.num.partitions", "4"),
+];
 
-const KAFKA_SETTINGS: [(&str, &str); 4] = [
+const KAFKA_SETTINGS: [(&str, &str); 3] = [
     ("log.initial.task.delay.ms", "100"),
-    // One node cannot create these topics, so Kafka too has no coordinator available.
-    ("offsets.topic.replication.factor", "3"),
+    // One node cannot create these topics, so Kafka too has no such coordinators.
     ("transaction.state.log.replication.factor", "3"),
     ("share.coordinator.state.topic.replication.factor", "3"),
 ];

@@ -17,12 +17,16 @@ use crate::harness::{Topic, now_ms};
 /// A longer value is shown as its start and its length.
 const SHOWN_BYTES: usize = 120;
 
+/// Scenarios choose member ids that are shorter than any that a broker makes up.
+const LONGEST_CHOSEN_ID: usize = 16;
+
 pub struct Normaliser {
     port: u16,
     /// Shown as `current`, where restarts have made epochs differ.
     pub current_epoch: Option<i32>,
     started_ms: i64,
     topic_names: HashMap<String, String>,
+    member_names: HashMap<String, String>,
     sent_bodies: HashSet<Bytes>,
 }
 
@@ -38,12 +42,25 @@ pub struct ReadableBatch {
 
 impl Normaliser {
     pub fn new(port: u16) -> Self {
-        let (topic_names, sent_bodies) = Default::default();
-        Self { port, current_epoch: None, started_ms: now_ms(), topic_names, sent_bodies }
+        let (topic_names, member_names, sent_bodies) = Default::default();
+        Self {
+            port,
+            current_epoch: None,
+            started_ms: now_ms(),
+            topic_names,
+            member_names,
+            sent_bodies,
+        }
     }
 
     pub fn learn_topic(&mut self, topic: &Topic) {
         self.topic_names.insert(topic.id.to_string(), topic.name.clone());
+    }
+
+    pub fn learn_member(&mut self, id: &str, name: &str) {
+        if !id.is_empty() {
+            self.member_names.insert(format!("{id:?}"), name.into());
+        }
     }
 
     pub fn learn_request(&mut self, request: &dyn Any) {
@@ -103,6 +120,11 @@ impl Normaliser {
             "error_message" | "message" | "documentation" => "prose",
             "topic_id" if value == Uuid::ZERO.to_string() => "no-id",
             "topic_id" => self.topic_names.get(value).map_or("other-id", String::as_str),
+            "member_id" | "leader" if self.member_names.contains_key(value) => {
+                &self.member_names[value]
+            }
+            "member_id" | "leader" if value.len() > LONGEST_CHOSEN_ID => "new-id",
+            "assignment" | "member_assignment" | "member_metadata" => value,
             "cluster_id" if value.trim_matches('"').parse::<Uuid>().is_ok() => "an-id",
             "log_dir" if value.starts_with("\"/") => "absolute-path",
             "port" if number == Some(self.port.into()) => "its-port",

@@ -18,7 +18,7 @@ const SHOWN_LOG_BYTES: usize = 2000;
 pub trait Server {
     fn address(&self) -> SocketAddr;
     fn log(&self) -> String;
-    fn stop_and_start(&mut self);
+    fn stop_and_start(&mut self, more_settings: &[(&str, &str)]);
 }
 
 macro_rules! servers {
@@ -32,9 +32,9 @@ macro_rules! servers {
                 self.log()
             }
 
-            fn stop_and_start(&mut self) {
+            fn stop_and_start(&mut self, more_settings: &[(&str, &str)]) {
                 self.terminate();
-                self.restart();
+                self.restart_setting(more_settings);
             }
         }
     )*};
@@ -76,8 +76,9 @@ impl<'a> Session<'a> {
         Connection::open(self.server.address())
     }
 
-    pub fn restart(&mut self) {
-        self.server.stop_and_start();
+    /// The new settings hold for later scenarios too.
+    pub fn restart(&mut self, more_settings: &[(&str, &str)]) {
+        self.server.stop_and_start(more_settings);
         self.connection = self.connect();
     }
 

@@ -29,6 +29,7 @@ mod cluster;
 mod configs;
 mod fetch;
 mod fetch_sessions;
+mod groups;
 mod idempotence;
 mod moving;
 mod offsets;
@@ -54,9 +55,10 @@ pub fn all() -> Vec<Scenario> {
         cleanup::ALL,
         restart::ALL,
     ];
+    let modules = modules.into_iter().chain(groups::MODULES);
     let prefix = concat!(module_path!(), "::");
     let short = |s: &Scenario| Scenario { name: s.name.trim_start_matches(prefix), run: s.run };
-    modules.into_iter().flatten().map(short).collect()
+    modules.flatten().map(short).collect()
 }
 
 const HOUR_MS: i64 = 60 * 60 * 1000;

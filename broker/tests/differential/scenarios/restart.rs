@@ -14,7 +14,7 @@ fn clean_restart(s: &mut Session<'_>) {
     let producer = s.connection.producer_id();
     s.fill(&topic, 0, [idempotent(batch(2), 7, 0, 0), idempotent(batch(3), 7, 0, 2)]);
     s.connection.ask(&requests::delete_records(&topic, 0, 1));
-    s.restart();
+    s.restart(&[]);
 
     let found = s.connection.await_topic(&topic.name);
     s.note("the topic's id stays", found == topic);

@@ -89,8 +89,10 @@ fn coordinators(s: &mut Session<'_>) {
         key_type,
         coordinator_keys: keys.iter().map(|&key| key.into()).collect(),
     };
+    super::groups::await_coordinator(s);
     s.ask_at_every_version("of groups", &find(0, &["a", "b"]));
     s.ask_at_every_version("of a transaction", &find(1, &["a"]));
+    s.ask("of odd groups", &find(0, &["", "a", "a", &"long".repeat(1000)]));
     s.ask("of nothing", &find(0, &[]));
     s.ask("of an unknown kind", &find(9, &["a"]));
 }
