@@ -3,7 +3,8 @@
 mod harness;
 
 use harness::records::batch;
-use harness::{Broker, assert_shows, kafka_script, try_run};
+use harness::{Broker, Group, Topic, assert_shows, kafka_script, run_with_input, try_run};
+use spliceway_protocol::group::{OFFSETS_TOPIC, partition_of};
 
 /// Runs `command`, a tool's name and its arguments, split at spaces.
 fn try_tool(broker: &Broker, command: &str) -> Result<String, String> {
@@ -90,4 +91,123 @@ fn kafka_log_dirs_reports_the_size_of_each_partition() {
             &format!(r#""partition":"orders-1","size":{},"#, written.header.size()),
         ],
     );
+}
+
+/// The rows of a tool's table, with single spaces between their cells.
+fn rows(output: &str) -> String {
+    output
+        .lines()
+        .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n")
+        .collect()
+}
+
+/// A topic whose two partitions hold three records each.
+fn orders(broker: &Broker) -> Topic {
+    let mut connection = broker.connect();
+    let topic = connection.create_topic("orders", 2, &[]);
+    connection.produce_to_each(&topic, 0..2, |_| batch(["a", "b", "c"]));
+    topic
+}
+
+#[test]
+fn kafka_consumer_groups_shows_members_and_lag_in_both_protocols() {
+    let broker = Broker::builder().long_sessions().start();
+    let topic = orders(&broker);
+    let [classic, modern] = ["billing", "search"].map(|id| Group::new(id, [broker.address()]));
+    let member = classic.join_alone(&topic);
+    classic.commit(&member, &topic, &[1, 3]);
+    modern.commit(&modern.outsider(), &topic, &[0, 2]);
+    modern.try_ask(&modern.outsider().called("indexer").first_beat(&[&topic])).unwrap();
+    modern.await_stable(1, 2);
+
+    let listed = rows(&tool(&broker, "consumer-groups --list --state --type"));
+    assert_shows(&listed, &["billing Classic Stable", "search Consumer Stable"]);
+    assert_shows(
+        &rows(&tool(&broker, "consumer-groups --describe --all-groups")),
+        &[
+            &format!("billing orders 0 1 3 2 {} /127.0.0.1 spliceway", member.member),
+            "billing orders 1 3 3 0 ",
+            "search orders 0 0 3 3 indexer /127.0.0.1 spliceway",
+            "search orders 1 2 3 1 ",
+        ],
+    );
+    let members =
+        rows(&tool(&broker, "consumer-groups --describe --all-groups --members --verbose"));
+    assert_shows(
+        &members,
+        &["lone /127.0.0.1 spliceway 2 - orders:0,1", "2 2 orders:0,1 2 orders:0,1"],
+    );
+    let refusal = tool(&broker, "consumer-groups --delete --group billing");
+    assert_shows(&refusal, &["GroupNotEmptyException"]);
+}
+
+#[test]
+fn kafka_consumer_groups_resets_and_deletes() {
+    let broker = Broker::start();
+    let (topic, group) = (orders(&broker), Group::new("billing", [broker.address()]));
+    group.commit(&group.outsider(), &topic, &[2, 3]);
+    tool(
+        &broker,
+        "consumer-groups --group billing --reset-offsets --all-topics --shift-by -2 --execute",
+    );
+    assert_eq!(group.offsets(), [0, 1]);
+    tool(&broker, "consumer-groups --group billing --delete-offsets --topic orders:0");
+    assert_eq!(group.offsets(), [1]);
+    assert_shows(&tool(&broker, "consumer-groups --group billing --delete"), &["was successful"]);
+    assert_eq!(group.offsets(), []);
+}
+
+#[test]
+fn kafka_console_consumer_resumes_what_kafka_console_producer_wrote() {
+    let broker = Broker::start();
+    let command = "console-producer --topic orders --reader-property parse.key=true";
+    let mut producer = kafka_script(command.split(' '));
+    producer.args(["--bootstrap-server", &broker.address().to_string()]);
+    run_with_input(&mut producer, b"1\tcreated\n1\tpaid\n2\tcreated\n");
+
+    let read =
+        "console-consumer --topic orders --group billing --formatter-property print.key=true";
+    let first = tool(&broker, &format!("{read} --from-beginning --max-messages 2"));
+    assert_eq!(first, "1\tcreated\n1\tpaid\n");
+    let rest = format!("{read} --max-messages 1 --command-property group.protocol=consumer");
+    assert_eq!(tool(&broker, &rest), "2\tcreated\n");
+}
+
+#[test]
+fn kafka_s_formatters_read_the_offsets_topic() {
+    let broker = Broker::start();
+    let (topic, group) = (orders(&broker), Group::new("billing", [broker.address()]));
+    group.commit(&group.join_alone(&topic), &topic, &[2]);
+    let mut connection = broker.connect();
+    let log = connection.await_topic(OFFSETS_TOPIC);
+    let partition = partition_of(&group.id, 50);
+    let (_, records) = connection.offsets(&log, partition as i32);
+    let read = |formatter: &str| {
+        let from = format!("--topic {OFFSETS_TOPIC} --partition {partition} --offset earliest");
+        let formatter = format!("--formatter org.apache.kafka.tools.consumer.{formatter}");
+        tool(&broker, &format!("console-consumer {from} --max-messages {records} {formatter}"))
+    };
+    assert_shows(
+        &read("OffsetsMessageFormatter"),
+        &[r#"{"group":"billing","topic":"orders","partition":0}"#, r#"{"offset":2,"#],
+    );
+    assert_shows(
+        &read("GroupMetadataMessageFormatter"),
+        &[
+            r#""protocolType":"consumer","generation":1,"protocol":"range""#,
+            r#""groupInstanceId":"lone""#,
+        ],
+    );
+}
+
+#[test]
+fn kafka_consumer_perf_test_reads_every_record() {
+    let broker = Broker::start();
+    orders(&broker);
+    let command = "consumer-perf-test --topic orders --group perf --num-records 6 --timeout 60000";
+    let output = tool(&broker, command);
+    let columns = |line| output.lines().nth(line).unwrap().split(", ");
+    let read = columns(0).zip(columns(1)).find(|(name, _)| *name == "data.consumed.in.nMsg");
+    assert_eq!(read.map(|(_, count)| count), Some("6"), "{output}");
+    assert_eq!(Group::new("perf", [broker.address()]).offsets(), [3, 3]);
 }
