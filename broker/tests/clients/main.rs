@@ -6,6 +6,7 @@ mod harness;
 mod kcat;
 mod member;
 mod programs;
+mod shop;
 mod team;
 
 use std::slice::from_ref;
