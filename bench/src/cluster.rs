@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
-use spliceway_protocol::client::Client;
+use spliceway_protocol::client::{Client, Sent};
 use spliceway_protocol::messages::*;
 use spliceway_protocol::{ErrorCode, Offset, ProducerId, Request, Uuid};
 
@@ -72,8 +72,17 @@ impl Session {
     }
 
     pub fn call<R: Request>(&mut self, request: &R) -> Result<R::Response> {
+        let sent = self.send(request)?;
+        self.receive(sent)
+    }
+
+    pub fn send<R: Request>(&mut self, request: &R) -> Result<Sent<R>> {
         let version = self.version::<R>()?;
-        self.client.call(version, request).with_context(|| format!("{:?} failed", R::KEY))
+        self.client.send(version, request).with_context(|| format!("{:?} failed", R::KEY))
+    }
+
+    pub fn receive<R: Request>(&mut self, sent: Sent<R>) -> Result<R::Response> {
+        self.client.receive(sent).with_context(|| format!("{:?} failed", R::KEY))
     }
 
     pub fn into_stream(mut self) -> Result<TcpStream> {
@@ -169,7 +178,7 @@ impl Session {
 }
 
 /// False for an error that passes by itself while a broker starts or a topic is created.
-fn is_ready(code: ErrorCode) -> Result<bool> {
+pub fn is_ready(code: ErrorCode) -> Result<bool> {
     match code {
         ErrorCode::NONE => Ok(true),
         ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
@@ -177,6 +186,7 @@ fn is_ready(code: ErrorCode) -> Result<bool> {
         | ErrorCode::NOT_LEADER_OR_FOLLOWER
         | ErrorCode::OFFSET_NOT_AVAILABLE
         | ErrorCode::COORDINATOR_LOAD_IN_PROGRESS
+        | ErrorCode::NOT_COORDINATOR
         | ErrorCode::COORDINATOR_NOT_AVAILABLE => Ok(false),
         _ => bail!("the broker answered {code}"),
     }
@@ -217,6 +227,10 @@ impl Topic {
         }
         leaders.values_mut().for_each(|partitions| partitions.sort_unstable());
         Ok(Some(Self { name: name.into(), id: topic.topic_id, leaders }))
+    }
+
+    pub fn partition_count(&self) -> usize {
+        self.leaders.values().map(Vec::len).sum()
     }
 
     pub fn offsets(&self, edge: Edge) -> Result<BTreeMap<i32, Offset>> {

@@ -9,6 +9,7 @@ mod floor;
 mod inbox;
 mod interrupt;
 mod load;
+mod member;
 mod units;
 mod workload;
 
@@ -30,6 +31,8 @@ enum Command {
     Compare(compare::Compare),
     /// Start three-node clusters, take a node away, and time the gap in acknowledgements
     Failover(compare::Failover),
+    /// Start both brokers, and time consumer groups: first records, rebalances and commits
+    Groups(compare::Groups),
     /// Print a saved comparison as Markdown
     Report(compare::ShowReport),
     #[command(hide = true)]
@@ -48,6 +51,7 @@ fn run(command: Command) -> Result<()> {
         Command::Consume(consume) => interrupt::install().and_then(|()| consume.run()),
         Command::Compare(compare) => interrupt::install().and_then(|()| compare.run()),
         Command::Failover(failover) => interrupt::install().and_then(|()| failover.run()),
+        Command::Groups(groups) => interrupt::install().and_then(|()| groups.run()),
         Command::Report(report) => report.run(),
         Command::Floor(floor) => floor.run(),
         Command::Tether(tether) => tether.run(),

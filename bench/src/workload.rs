@@ -12,6 +12,7 @@ pub enum Workload {
     ProduceKeyed,
     ProduceBulk,
     FetchBacklog,
+    Fanout,
     Latency,
     Start,
     Memory,
@@ -29,7 +30,7 @@ impl Workload {
 
     pub fn partitions(self) -> usize {
         match self {
-            Self::Start => 1,
+            Self::Start | Self::Fanout => 1,
             Self::ProduceBulk | Self::FetchBacklog | Self::Latency | Self::Drain => 4,
             Self::ProduceSmall | Self::Durable | Self::ProduceCompressed => 16,
             Self::Replicated => 96,
@@ -41,6 +42,15 @@ impl Workload {
     /// The brokers of the row, each of which holds every partition.
     pub fn replicas(self) -> usize {
         if self == Self::Replicated { 3 } else { 1 }
+    }
+
+    /// The consumers that each read every record as it is written.
+    pub fn tail_readers(self) -> usize {
+        match self {
+            Self::Latency => 1,
+            Self::Fanout => 50,
+            _ => 0,
+        }
     }
 
     pub fn producers(self) -> ProducerShape {
@@ -60,6 +70,7 @@ impl Workload {
             Self::Replicated => ProducerShape { connections: 32, ..Self::ProduceKeyed.producers() },
             Self::ProduceBulk => shape(4, KIB, 512 * KIB),
             Self::FetchBacklog | Self::Drain => shape(4, KIB, 16 * KIB),
+            Self::Fanout => shape(1, 100, KIB),
             Self::Latency => shape(8, KIB, 0),
             Self::Start => shape(1, KIB, 0),
             Self::ProduceCompressed => {

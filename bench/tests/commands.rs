@@ -109,6 +109,22 @@ fn compare_saves_what_it_prints_and_cleans_up() {
 }
 
 #[test]
+fn in_fanout_every_consumer_gets_every_record() {
+    let mut compare = bench("compare --only floor --workload fanout --quick --seconds 0.095");
+    let (_, saved) = results_of(&mut compare);
+    let run = &saved["workloads"][0]["runs"]["floor"][0];
+    let deliveries = run["per_second"].as_f64().unwrap() * run["seconds"].as_f64().unwrap();
+    // Ten batches of ten records, to fifty consumers.
+    assert_eq!(deliveries.round(), 5000.0);
+}
+
+#[test]
+fn groups_refuses_an_option_that_it_would_ignore() {
+    let complaint = complaint_of(&mut bench("groups --partitions 5"));
+    assert!(complaint.contains("apply only to `compare`"), "{complaint}");
+}
+
+#[test]
 fn a_failing_row_is_reported_and_the_next_still_runs() {
     let data = TempDir::new().unwrap();
     let mut compare = bench("compare --only spliceway --workload produce-small --workload start");

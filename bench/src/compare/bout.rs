@@ -100,9 +100,9 @@ impl<'a> Bout<'a> {
             (ledger, generator)
         } else {
             let topic = broker.new_topic(workload.partitions(), workload.topic_configs())?;
-            let mut generator = match workload {
-                Workload::Latency => Generator::round_trip(&topic, load.producers)?,
-                _ => Generator::producing(&topic, load.producers, threads)?,
+            let mut generator = match workload.tail_readers() {
+                0 => Generator::producing(&topic, load.producers, threads)?,
+                readers => Generator::round_trip(&topic, load.producers, readers)?,
             };
             // A producer's first write to a partition costs more than the rest, and is not timed.
             let lead_in = match workload {
@@ -169,6 +169,11 @@ impl<'a> Bout<'a> {
                 sample.figure = sample.per_cpu_second;
                 sample.note("MB/s", sample.per_second);
             }
+            Workload::Fanout => {
+                sample.figure = sample.per_cpu_second;
+                sample.note("records a fetch", consumed.records as f64 / consumed.requests as f64);
+                note_latency(&mut sample, consumed);
+            }
             Workload::Latency => sample.figure = note_latency(&mut sample, consumed),
             Workload::Drain => sample.figure = note_latency(&mut sample, produced),
             Workload::Memory => {
@@ -176,9 +181,10 @@ impl<'a> Bout<'a> {
             }
             _ => {}
         }
-        if workload == Workload::Latency {
+        if let readers @ 1.. = workload.tail_readers() as u64 {
             sample.note("records/s", sample.per_second);
-            ensure!(consumed.records == produced.records, "the consumer did not get every record");
+            let owed = readers * produced.records;
+            ensure!(consumed.records == owed, "a consumer did not get every record");
         }
         let scale = self.rig.options.run_length().div_duration_f64(outcome.elapsed);
         let appetite = (produced.wire_bytes as f64 * scale) as usize * workload.replicas();
@@ -227,6 +233,7 @@ fn work_done(workload: Workload, outcome: &Outcome) -> f64 {
         | Workload::Memory
         | Workload::Replicated
         | Workload::Drain => produced.bytes as f64 / MB,
+        Workload::Fanout => consumed.records as f64,
         _ => produced.records as f64,
     }
 }

@@ -1,12 +1,13 @@
 //! The comparison with Apache Kafka. `docs/benchmarks.md` gives the method.
 //!
 //! A row (`rows`) takes samples (`sample`) of brokers (`broker`) that are paused except during
-//! their own runs (`bout`). `row` turns the samples into a verdict. `failover` is a command of its
-//! own, on the same nodes (`node`).
+//! their own runs (`bout`). `row` turns the samples into a verdict. `failover` and `groups` are
+//! commands of their own, on the same nodes (`node`).
 
 mod bout;
 mod broker;
 mod failover;
+mod groups;
 mod host;
 mod ledger;
 mod markdown;
@@ -31,6 +32,7 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
 pub use failover::{Failover, Pressure};
+pub use groups::Groups;
 pub use process::Tether;
 pub use report::ShowReport;
 
@@ -73,9 +75,7 @@ enum Task {
 
 impl Compare {
     pub fn run(self) -> Result<()> {
-        if cfg!(debug_assertions) {
-            eprintln!("warning: this is a debug build, and its figures mean nothing");
-        }
+        warn_of_debug_build();
         let tasks = self.tasks();
         let rig = Rig::new(self.options)?;
         let mut report = Report::new(&rig)?;
@@ -106,6 +106,12 @@ impl Compare {
             tasks.extend(CLIENT_RUNS.map(Task::Client));
         }
         tasks
+    }
+}
+
+fn warn_of_debug_build() {
+    if cfg!(debug_assertions) {
+        eprintln!("warning: this is a debug build, and its figures mean nothing");
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use anyhow::{Result, ensure};
+
 use super::programs::Programs;
 use super::sample::Side;
 use crate::units::{MIB, parse_count, parse_positive, parse_seconds, parse_size};
@@ -47,6 +49,23 @@ fn parse_max_bytes(text: &str) -> Result<usize, String> {
 }
 
 impl Options {
+    /// For a command that has none of the rows of `compare`.
+    pub fn hide_if_for_rows(option: clap::Arg) -> clap::Arg {
+        let id = option.get_id().as_str();
+        let is_for_rows = ["no_shared", "max_bytes", "latency_rate", "partitions"].contains(&id);
+        option.hide(is_for_rows)
+    }
+
+    pub fn refuse_those_for_rows(&self) -> Result<()> {
+        let given =
+            [self.max_bytes.is_some(), self.latency_rate.is_some(), self.partitions.is_some()];
+        ensure!(
+            !self.no_shared && !given.contains(&true),
+            "--no-shared, --max-bytes, --latency-rate and --partitions apply only to `compare`"
+        );
+        Ok(())
+    }
+
     pub fn includes(&self, side: Side) -> bool {
         self.only.is_empty() || self.only.contains(&side)
     }

@@ -47,6 +47,7 @@ impl From<Workload> for Measure {
             Workload::ProduceKeyed => ("MB/s", Higher, Some("MB"), 4.0),
             Workload::ProduceBulk => ("MB/s", Higher, Some("MB"), 2.0),
             Workload::FetchBacklog => ("GB/CPU-s", Higher, Some("GB"), 1.5),
+            Workload::Fanout => ("deliveries/CPU-s", Higher, Some("deliveries"), 5.0),
             Workload::Latency => ("p99 ms", Lower, Some("records"), 5.0),
             Workload::Start => ("s", Lower, Some("starts"), 50.0),
             Workload::Memory => ("MB", Lower, None, 10.0),

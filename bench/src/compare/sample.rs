@@ -87,7 +87,10 @@ impl Meter {
 
 /// The median of some property of `samples`, among those that have it.
 pub fn median_of<S>(samples: &[S], property: impl Fn(&S) -> Option<f64>) -> Option<f64> {
-    let mut values: Vec<_> = samples.iter().filter_map(property).collect();
+    median(samples.iter().filter_map(property).collect())
+}
+
+pub fn median(mut values: Vec<f64>) -> Option<f64> {
     values.sort_by(f64::total_cmp);
     let upper = *values.get(values.len() / 2)?;
     Some(upper.midpoint(values[(values.len() - 1) / 2]))

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::bout::{Bout, Load};
 use super::broker::Broker;
 use super::rig::{Placement, Rig};
-use super::sample::Side;
+use super::sample::{Sample, Side};
 use crate::units::figure;
 
 const SLICE: Duration = Duration::from_secs(1);
@@ -23,39 +23,50 @@ pub struct Warmth {
     pub steady: bool,
 }
 
-/// Runs the load in slices until its rate has stopped rising and the JVM has stopped compiling. A
-/// native program gets one slice.
 pub fn warm(rig: &Rig, broker: &Broker, load: Load) -> Result<Warmth> {
     broker.appetite.set(0);
-    let start = Instant::now();
-    let mut warmth = Warmth::default();
     broker.awake(rig, Placement::Apart, || {
-        // Among busy threads a compiler would get a fraction of a core, and need minutes.
-        let spare = rig.broker_cores(Placement::Shared);
-        broker.compilers()?.iter().try_for_each(|thread| spare.pin(Some(thread.id)))?;
-        let mut bout = Bout::open(rig, broker, load)?;
-        loop {
-            let compiled = broker.compile_time()?;
-            let sample = bout.run(SLICE.min(rig.options.run_length()))?;
-            let compiling = broker.compile_time()?.saturating_sub(compiled).as_secs_f64();
-            let rate = sample.per_second;
-            let level = rate < warmth.best_rate * RISE && compiling < sample.seconds * COMPILING;
-            warmth.steady = level || broker.side() != Side::Kafka;
-            warmth.best_rate = warmth.best_rate.max(rate);
-            if warmth.steady || start.elapsed() >= rig.options.warm_up().mul_f64(load.warm_up_scale)
-            {
-                return bout.close();
-            }
-            if bout.is_full() {
-                bout.close()?;
-                bout = Bout::open(rig, broker, load)?;
-            }
+        let mut bout: Option<Bout<'_>> = None;
+        let slice = |duration| {
+            bout.take_if(|bout| bout.is_full()).map(Bout::close).transpose()?;
+            let open = bout.take().map_or_else(|| Bout::open(rig, broker, load), Ok)?;
+            bout.insert(open).run(duration)
+        };
+        let warmth = until_steady(rig, broker, &load.workload.name(), load.warm_up_scale, slice)?;
+        bout.map(Bout::close).transpose()?;
+        Ok(warmth)
+    })
+}
+
+/// Runs slices of a load until its rate has stopped rising and the JVM has stopped compiling, or for
+/// `scale` times the time for warming. A native program gets one slice. The broker must be awake.
+pub fn until_steady(
+    rig: &Rig,
+    broker: &Broker,
+    name: &str,
+    scale: f64,
+    mut slice: impl FnMut(Duration) -> Result<Sample>,
+) -> Result<Warmth> {
+    let (start, mut warmth) = (Instant::now(), Warmth::default());
+    // Among busy threads a compiler would get a fraction of a core, and need minutes.
+    let spare = rig.broker_cores(Placement::Shared);
+    broker.compilers()?.iter().try_for_each(|thread| spare.pin(Some(thread.id)))?;
+    loop {
+        let compiled = broker.compile_time()?;
+        let sample = slice(SLICE.min(rig.options.run_length()))?;
+        let compiling = broker.compile_time()?.saturating_sub(compiled).as_secs_f64();
+        let rate = sample.per_second;
+        let level = rate < warmth.best_rate * RISE && compiling < sample.seconds * COMPILING;
+        warmth.steady = level || broker.side() != Side::Kafka;
+        warmth.best_rate = warmth.best_rate.max(rate);
+        if warmth.steady || start.elapsed() >= rig.options.warm_up().mul_f64(scale) {
+            break;
         }
-    })?;
+    }
     if broker.side() == Side::Kafka {
         let state = if warmth.steady { "steady" } else { "not yet steady" };
         let (seconds, rate) = (start.elapsed().as_secs(), figure(warmth.best_rate));
-        eprintln!("  Kafka is {state} after {seconds} s of {}, at {rate}/s", load.workload.name());
+        eprintln!("  Kafka is {state} after {seconds} s of {name}, at {rate}/s");
     }
     Ok(warmth)
 }

@@ -6,11 +6,11 @@ use std::os::fd::OwnedFd;
 use anyhow::{Context, Result, ensure};
 use rustix::net::{SendFlags, send};
 use rustix::pipe::{SpliceFlags, fcntl_setpipe_size, pipe, splice};
-use spliceway_protocol::Offset;
 use spliceway_protocol::batch::{Batch, Decompressor};
 use spliceway_protocol::frame::{RequestHeader, encode_response};
 use spliceway_protocol::messages::*;
 use spliceway_protocol::wire::Records;
+use spliceway_protocol::{Offset, Uuid};
 
 use super::control::Topics;
 use super::log::Region;
@@ -36,6 +36,17 @@ pub fn produce(
     }
     let topic = ProducedTopic { topic_id, partitions: answers, ..Default::default() };
     Ok(ProduceResponse { topics: vec![topic], ..Default::default() })
+}
+
+pub fn fetched(topic_id: Uuid, index: i32, end: Offset, records: Records) -> FetchResponse {
+    let partition = FetchedPartition {
+        index,
+        high_watermark: end.0,
+        records: Some(records),
+        ..Default::default()
+    };
+    let topic = FetchedTopic { topic_id, partitions: vec![partition], ..Default::default() };
+    FetchResponse { topics: vec![topic], ..Default::default() }
 }
 
 pub struct Splicer {
@@ -65,14 +76,8 @@ impl Splicer {
         let log = topics.by_id(topic_id)?;
         log.flush()?;
         let region = log.region(index, Offset(fetch_offset), request.max_bytes as u64)?;
-        let partition = FetchedPartition {
-            index,
-            high_watermark: log.end(index)?.0,
-            records: Some(Records::External((region.place.end - region.place.start) as usize)),
-            ..Default::default()
-        };
-        let topic = FetchedTopic { topic_id, partitions: vec![partition], ..Default::default() };
-        let response = FetchResponse { topics: vec![topic], ..Default::default() };
+        let records = Records::External((region.place.end - region.place.start) as usize);
+        let response = fetched(topic_id, index, log.end(index)?, records);
         let mut before_records = sole(encode_response(unsent, header, &response))?.at;
         while before_records > 0 {
             let sent = send(socket, &unsent[..before_records], SendFlags::MORE)?;

@@ -7,6 +7,7 @@ mod control;
 mod data;
 mod followers;
 mod log;
+mod tail;
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -30,6 +31,7 @@ use crate::units::MIB;
 use control::Topics;
 use data::Splicer;
 use followers::Followers;
+use tail::{Tail, Waiter};
 
 const MAX_EVENTS: usize = 1024;
 const MAX_DECOMPRESSED_BYTES: usize = 128 * MIB;
@@ -61,6 +63,8 @@ impl Floor {
             splicer: Splicer::new()?,
             followers,
             follows: self.follow,
+            waiting: 0,
+            has_appended: false,
         };
         let epoll = epoll::create(CreateFlags::CLOEXEC)?;
         watch(&epoll, &listener)?;
@@ -81,6 +85,9 @@ impl Floor {
             }
             server.topics.flush()?;
             server.followers.flush()?;
+            if std::mem::take(&mut server.has_appended) {
+                server.wake(&mut peers);
+            }
             for key in ready() {
                 if peers.get_mut(&key).is_some_and(|peer| !peer.respond()) {
                     peers.remove(&key);
@@ -101,12 +108,13 @@ struct Peer {
     inbox: Inbox,
     unsent: Vec<u8>,
     open: bool,
+    waiter: Option<Waiter>,
 }
 
 impl Peer {
     fn new(socket: TcpStream) -> Result<Self> {
         socket.set_nodelay(true)?;
-        Ok(Self { socket, inbox: Inbox::default(), unsent: Vec::new(), open: true })
+        Ok(Self { socket, inbox: Inbox::default(), unsent: Vec::new(), open: true, waiter: None })
     }
 
     fn queue(&mut self, to: RequestHeader, response: impl Wire) {
@@ -127,9 +135,29 @@ struct Server {
     splicer: Splicer,
     followers: Followers,
     follows: bool,
+    /// At least as many as there are waiters, so that a load without them pays nothing.
+    waiting: usize,
+    has_appended: bool,
 }
 
 impl Server {
+    /// Answers the waiters that now have records.
+    fn wake(&mut self, peers: &mut BTreeMap<u64, Peer>) {
+        if std::mem::take(&mut self.waiting) == 0 {
+            return;
+        }
+        let mut tail = Tail::default();
+        for peer in peers.values_mut() {
+            let Some(waiter) = peer.waiter.take() else { continue };
+            match tail.answer(&mut self.topics, &waiter, &mut peer.unsent) {
+                Ok(true) => peer.open = peer.respond(),
+                Ok(false) => (peer.waiter, self.waiting) = (Some(waiter), self.waiting + 1),
+                // Its topic has been deleted.
+                Err(_) => {}
+            }
+        }
+    }
+
     fn receive(&mut self, peer: &mut Peer) {
         peer.open = peer.inbox.fill(&peer.socket).is_ok();
         while let Some(frame) = peer.inbox.next_frame() {
@@ -155,13 +183,19 @@ impl Server {
                 let request: ProduceRequest = decode_request(frame)?;
                 let wants_answer = request.acks != 0 && !self.follows;
                 let response = data::produce(topics, &mut self.decompressor, request)?;
+                self.has_appended = true;
                 if wants_answer {
                     peer.queue(to, response);
                 }
             }
             ApiKey::Fetch => {
                 let request = decode_request(frame)?;
-                self.splicer.fetch(topics, to, request, &peer.socket, &mut peer.unsent)?;
+                peer.waiter = Waiter::for_fetch(topics, to, &request);
+                if peer.waiter.is_some() {
+                    self.waiting += 1;
+                } else {
+                    self.splicer.fetch(topics, to, request, &peer.socket, &mut peer.unsent)?;
+                }
             }
             ApiKey::ApiVersions => peer.queue(to, control::api_versions()),
             ApiKey::InitProducerId => peer.queue(to, control::init_producer_id()),

@@ -138,10 +138,13 @@ pub struct Consumers {
     topic: Topic,
     shape: ConsumerShape,
     connections: Vec<Connection>,
+    /// How many consumers there are.
+    pub count: u64,
 }
 
 impl Consumers {
-    /// Connects the consumers with these numbers, out of all that `shape` asks for.
+    /// Connects the consumers with these numbers, out of all that `shape` asks for. Those with one
+    /// number read the same partitions.
     pub fn connect(
         poller: &Poller,
         topic: &Topic,
@@ -154,8 +157,9 @@ impl Consumers {
             let next = if shape.reading == Reading::Tail { backlog.end } else { backlog.start };
             Some(Cursor { partition, next, backlog })
         };
-        let mut connections = Vec::new();
+        let (mut connections, mut count) = (Vec::new(), 0);
         for number in numbers {
+            count += 1;
             for (address, partitions) in &topic.leaders {
                 let own =
                     partitions.iter().filter(|&&it| it as usize % shape.connections == number);
@@ -173,7 +177,7 @@ impl Consumers {
                 }
             }
         }
-        Ok(Self { topic: topic.clone(), shape, connections })
+        Ok(Self { topic: topic.clone(), shape, connections, count })
     }
 
     pub fn start(&mut self) -> Result<()> {

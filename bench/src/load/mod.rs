@@ -1,6 +1,7 @@
 //! The load generator. It must outrun a broker from one core, so each thread is a single epoll
 //! loop, and the only work that grows with the size of a request is the kernel's copy.
 
+mod committer;
 mod consumer;
 mod crc;
 mod link;
@@ -11,7 +12,7 @@ mod tally;
 mod template;
 mod worker;
 
-use std::iter::StepBy;
+use std::iter::{self, StepBy};
 use std::ops::Range;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard};
@@ -20,6 +21,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::Result;
 use nix::time::ClockId;
 
+pub use committer::Committers;
 pub use consumer::{ConsumerShape, Reading};
 pub use payload::Payload;
 pub use producer::{Acks, ProducerShape};
@@ -82,12 +84,13 @@ impl Generator {
         })
     }
 
-    /// Producers and a consumer of their records in one loop, so that neither waits for a core. A
-    /// run ends when the consumer has every record.
-    pub fn round_trip(topic: &Topic, shape: ProducerShape) -> Result<Self> {
+    /// Producers and consumers of their records in one loop, so that none waits for a core. A run
+    /// ends when each consumer has every record.
+    pub fn round_trip(topic: &Topic, shape: ProducerShape, consumers: usize) -> Result<Self> {
         let poller = Poller::new()?;
         let tail = ConsumerShape { connections: 1, reading: Reading::Tail, ..Default::default() };
-        let consumers = Some(Consumers::connect(&poller, topic, tail, 0..1)?);
+        let consumers =
+            Some(Consumers::connect(&poller, topic, tail, iter::repeat_n(0, consumers))?);
         let producers = Some(Producers::connect(&poller, topic, shape, 0..shape.connections)?);
         Ok(Self { workers: vec![Worker { poller, producers, consumers }] })
     }
@@ -132,7 +135,7 @@ fn lock(tallies: &Mutex<Tallies>) -> MutexGuard<'_, Tallies> {
     tallies.lock().expect("no worker panics")
 }
 
-fn thread_cpu() -> Result<Duration> {
+pub fn thread_cpu() -> Result<Duration> {
     Ok(ClockId::CLOCK_THREAD_CPUTIME_ID.now()?.into())
 }
 

@@ -16,8 +16,8 @@ use crate::interrupt;
 /// The longest sleep, so that the end of a run and Ctrl-C are noticed.
 const TICK: Duration = Duration::from_millis(50);
 /// A broker that owes a response and is silent for this long has failed.
-const STALL: Duration = Duration::from_secs(60);
-const MAX_EVENTS: usize = 256;
+pub const STALL: Duration = Duration::from_secs(60);
+pub const MAX_EVENTS: usize = 256;
 
 pub struct Worker {
     pub poller: Poller,
@@ -82,8 +82,8 @@ impl Worker {
             producers.stop();
         }
         let next_turn = producers.advance(now, &mut tallies.produced)?;
-        let behind =
-            self.consumers.is_some() && tallies.consumed.records < tallies.produced.records;
+        let copies = self.consumers.as_ref().map_or(0, |consumers| consumers.count);
+        let behind = tallies.consumed.records < copies * tallies.produced.records;
         if producers.is_waiting() || behind && now < end + STALL {
             return Ok(Some(next_turn.unwrap_or(now + TICK).min(now + TICK)));
         }

@@ -21,6 +21,10 @@ use crate::workload::Workload;
 /// Records a second in an open loop when there is no Kafka to take the rate from.
 const DEFAULT_LATENCY_RATE: f64 = 10_000.0;
 
+/// Records a second in `fanout`. A broker that fell behind would send several batches in one
+/// response, and so do less work for each delivery than one that kept up.
+const FANOUT_RATE: f64 = 1_000.0;
+
 pub fn plain(rig: &Rig, stable: &mut Stable, load: Load) -> Result<Evidence> {
     let kafka = rig.options.includes(Side::Kafka).then(|| stable.best(rig, load)).transpose()?;
     contest(rig, load, kafka)
@@ -39,11 +43,25 @@ pub fn compressed(rig: &Rig, stable: &mut Stable) -> Result<Row> {
 }
 
 pub fn latency(rig: &Rig, stable: &mut Stable) -> Result<Evidence> {
-    let flat_out = Load::from(Workload::Latency);
+    paced(rig, stable, Workload::Latency, |sustained| offered_rate(rig, sustained))
+}
+
+pub fn fanout(rig: &Rig, stable: &mut Stable) -> Result<Evidence> {
+    paced(rig, stable, Workload::Fanout, |_| FANOUT_RATE)
+}
+
+/// An open loop, at a rate that may depend on what Kafka sustains.
+fn paced(
+    rig: &Rig,
+    stable: &mut Stable,
+    workload: Workload,
+    rate: impl FnOnce(Option<f64>) -> f64,
+) -> Result<Evidence> {
+    let flat_out = Load::from(workload);
     let with_kafka = rig.options.includes(Side::Kafka);
     let mut kafkas = if with_kafka { stable.contenders(rig, flat_out)? } else { Vec::new() };
     let sustained = kafkas.iter().map(|kafka| kafka.warmth.best_rate).reduce(f64::max);
-    let rate = offered_rate(rig, sustained);
+    let rate = rate(sustained);
     let load = Load { rate: Some(rate), ..flat_out };
     // At the lower rate fetches wait for records, which takes the JVM through other code.
     for kafka in &mut kafkas {

@@ -25,6 +25,7 @@ pub fn measure(rig: &Rig, stable: &mut Stable, workload: Workload) -> Result<Row
         | Workload::Durable
         | Workload::Drain => loads::plain(rig, stable, workload.into())?,
         Workload::ProduceCompressed => return loads::compressed(rig, stable),
+        Workload::Fanout => loads::fanout(rig, stable)?,
         Workload::Latency => loads::latency(rig, stable)?,
         Workload::Replicated => loads::replicated(rig)?,
         Workload::Memory => memory::measure(rig, stable)?,
@@ -35,7 +36,7 @@ pub fn measure(rig: &Rig, stable: &mut Stable, workload: Workload) -> Result<Row
 }
 
 /// Shows a run as it completes.
-fn announce(side: Side, placement: Placement, sample: Sample) -> (Side, Sample) {
+pub fn announce(side: Side, placement: Placement, sample: Sample) -> (Side, Sample) {
     let (own, per_cpu) = (figure(sample.figure), figure(sample.per_cpu_second));
     let shared = if placement == Placement::Shared { ", on shared cores" } else { "" };
     eprintln!("  {side}: {own} ({per_cpu} a CPU-second{shared})");
