@@ -78,7 +78,7 @@ need_node_packages() {
 
 need_test_tools() {
     need_commands cc=build-essential make=make javac=default-jdk-headless mvn=maven \
-        kcat=kcat node=nodejs mkfs.xfs=xfsprogs setpriv=util-linux
+        ip=iproute2 kcat=kcat node=nodejs mkfs.xfs=xfsprogs setpriv=util-linux
     need_rust test
     need_go
     need_python_packages broker/tests/clients/python/requirements.txt
