@@ -1,6 +1,7 @@
 //! A partition's files: Kafka's tools read ours, we read Kafka's, and `spliceway log` reads both.
 
 mod commands;
+mod groups;
 #[path = "../harness/mod.rs"]
 mod harness;
 mod interchange;
