@@ -8,6 +8,9 @@ use spliceway_protocol::group::GroupRecord;
 /// A batch ends at the first chance after this size.
 const BATCH_BYTES: usize = 256 << 10;
 
+/// With more than this waiting, requests that write a whole group for a few bytes are put off.
+const MAX_BACKLOG_BYTES: usize = 64 << 20;
+
 /// Counts the records that a coordinator has produced since it was loaded.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position(u64);
@@ -46,6 +49,10 @@ impl Journal {
 
     pub fn is_empty(&self) -> bool {
         self.sealed.is_empty() && self.open.record_count() == 0
+    }
+
+    pub fn is_backlogged(&self) -> bool {
+        self.sealed.iter().map(|(batch, _)| batch.body.len()).sum::<usize>() > MAX_BACKLOG_BYTES
     }
 
     pub fn take(&mut self) -> Vec<(Batch, Position)> {

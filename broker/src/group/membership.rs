@@ -99,6 +99,8 @@ impl Coordinator {
                 ErrorCode::UNKNOWN_MEMBER_ID
             } else if request.protocols.len() > MAX_PROTOCOLS {
                 ErrorCode::INCONSISTENT_GROUP_PROTOCOL
+            } else if request.group_instance_id.is_some() && step.journal.is_backlogged() {
+                ErrorCode::COORDINATOR_LOAD_IN_PROGRESS
             } else {
                 return group.membership.join(step, caller, request, to);
             };

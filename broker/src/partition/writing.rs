@@ -11,8 +11,8 @@ use spliceway_protocol::batch::Batch;
 use spliceway_storage::disk::{File, Patience};
 use spliceway_storage::{Admission, Append, AppendError, NewSegment, Roll, StorageError};
 
-use super::Partition;
-use crate::engine::now_ms;
+use super::{Partition, RETRY_AFTER};
+use crate::engine::{self, now_ms};
 use crate::shard::{Ack, AppendResult, Cause, Refused, Sequence, Stored};
 
 pub(super) struct Queued {
@@ -96,8 +96,14 @@ impl Partition {
             self.write(append).await?;
         }
         drop(turn);
-        if self.log()?.needs_data_sync() {
-            self.sync_data().await?;
+        // A shortage is waited out: the batches are in the log, and only this can commit them.
+        while self.log()?.needs_data_sync()
+            && let Err(code) = self.sync_data().await
+        {
+            if self.check_leader().is_err() || self.shard.is_stopping() {
+                return Err(code.into());
+            }
+            engine::sleep(RETRY_AFTER).await;
         }
         self.update(|replica, now, log| replica.on_append(now, log.end));
         // If leadership has passed meanwhile, the next leader will not have these batches.

@@ -122,6 +122,8 @@ impl ConsumerGroup {
             }
             GroupRecord::Member(id, Some(mut about)) => {
                 about.subscribed_topic_names.sort_unstable();
+                // The budget counts names, and a request may have repeated one very often.
+                about.subscribed_topic_names.shrink_to_fit();
                 self.update(id, true, |member| member.about = about);
             }
             GroupRecord::Member(id, None) => _ = self.take_member(&id),

@@ -59,18 +59,33 @@ fn compile(regex: &str) -> Result<Regex, String> {
     if regex.len() > MAX_REGEX_BYTES {
         return Err(format!("it is longer than {MAX_REGEX_BYTES} bytes"));
     }
+    let regex = unquote(regex);
+    if sets_flag(&regex, 'u') {
+        return Err("RE2 has no flag u".into());
+    }
+    // Folding the case of Unicode classes takes seconds, before any limit on size applies.
+    let may_use_unicode = !sets_flag(&regex, 'i');
     // Classes are ASCII in RE2, and far smaller so. Only those such as `\pL` need Unicode.
     let build = |regex: &str| {
         let mut builder = RegexBuilder::new(regex);
         builder.size_limit(MAX_COMPILED_REGEX_BYTES).dfa_size_limit(MAX_COMPILED_REGEX_BYTES);
-        builder.unicode(false).build().or_else(|_| builder.unicode(true).build())
+        match builder.unicode(false).build() {
+            Err(_) if may_use_unicode => builder.unicode(true).build(),
+            built => built,
+        }
     };
     // It must be whole by itself, or `a)(b` would pass inside the brackets.
-    let regex = unquote(regex);
     build(&regex).and_then(|_| build(&format!("^(?:{regex})$"))).map_err(|error| {
         let text = error.to_string();
         let last_line = text.lines().last().unwrap_or_default();
         last_line.trim_start_matches("error: ").trim_end_matches('.').to_owned()
+    })
+}
+
+fn sets_flag(regex: &str, flag: char) -> bool {
+    regex.split('?').skip(1).any(|rest| {
+        let flags = rest.split_once([')', ':']).map_or("", |(flags, _)| flags);
+        flags.contains(flag) && flags.chars().all(|c| "imsUuxR-".contains(c))
     })
 }
 
@@ -118,5 +133,10 @@ mod tests {
         for regex in ["a)(b", "[", "a\\", r"(a)\1", "((a{1000}){1000}){1000}", &"a".repeat(9000)] {
             assert!(compile(regex).is_err(), "{regex}");
         }
+    }
+
+    #[test]
+    fn unicode_classes_are_never_folded() {
+        assert!([r"(?i)\p{Any}", r"(?iu:[^a])"].iter().all(|regex| compile(regex).is_err()));
     }
 }

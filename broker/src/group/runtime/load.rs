@@ -17,6 +17,8 @@ const SLICE_BYTES: usize = 256 << 10;
 /// Waits until all that earlier leaders left in the log is committed, and replays it.
 pub(super) async fn load(partition: &Partition) -> Result<Coordinator> {
     partition.all_committed().await;
+    // A leader that was cut off may lead again in the same epoch, with more to commit.
+    partition.check_leader()?;
     let (shard, started) = (partition.shard(), Instant::now());
     let seed = u128::from_be_bytes(Uuid::random().0) as u64;
     let image = || shard.catalog().image.clone();
