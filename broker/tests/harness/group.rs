@@ -117,7 +117,7 @@ impl Group {
             let found = self.membership()?;
             let sizes = || found.members.iter().map(|share| share.partitions.len());
             let all: BTreeSet<_> = found.members.iter().flat_map(|it| &it.partitions).collect();
-            assert_eq!(all.len(), sizes().sum(), "a partition has two owners: {found:?}");
+            assert_eq!(all.len(), sizes().sum::<usize>(), "a partition has two owners: {found:?}");
             let is_even = sizes().all(|size| size >= partitions / members);
             if found.members.len() != members || all.len() != partitions || !is_even {
                 return Err(format!("{found:?}"));

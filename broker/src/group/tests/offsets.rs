@@ -63,7 +63,7 @@ fn offsets_go_with_their_topic_even_if_the_coordinator_fails_meanwhile() {
     stage.flush();
     stage.remove_topic("orders");
     stage.set_topic("orders", 4);
-    assert_eq!(stage.offsets(), []);
+    assert_eq!(stage.offsets(), [0; 0]);
     stage.reload();
     let end = stage.flush();
     stage.compact(end, false);

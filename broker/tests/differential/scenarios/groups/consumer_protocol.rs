@@ -33,7 +33,7 @@ fn versions(s: &mut Session<'_>) {
 
 fn bad_heartbeats(s: &mut Session<'_>) {
     let topic = prepare(s);
-    let faults: [(&str, fn(&mut ConsumerGroupHeartbeatRequest)); 15] = [
+    let faults: [Fault<ConsumerGroupHeartbeatRequest>; 15] = [
         ("no group id", |r| r.group_id.clear()),
         ("a blank group id", |r| r.group_id = " ".into()),
         ("no member id", |r| r.member_id.clear()),

@@ -35,7 +35,7 @@ fn protocols(names: &[&str]) -> Vec<JoinProtocol> {
 fn bad_joins(s: &mut Session<'_>) {
     let topic = prepare(s);
     let member = lone_member(s, "g", &topic);
-    let faults: [(&str, fn(&mut JoinGroupRequest)); 8] = [
+    let faults: [Fault<JoinGroupRequest>; 8] = [
         ("no group id", |r| r.group_id.clear()),
         ("a short session", |r| r.session_timeout_ms = 99),
         ("a negative session", |r| r.session_timeout_ms = -1),

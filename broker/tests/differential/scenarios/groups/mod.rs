@@ -119,12 +119,15 @@ fn join(s: &mut Session<'_>, step: impl Display, member: &Sender, topic: &Topic)
     Waiting::on(s, &member.join(&[topic])).joined(s, step, member)
 }
 
+/// A name, and a way to spoil a request.
+type Fault<R> = (&'static str, fn(&mut R));
+
 /// Waits until a classic group is in this state, with so many members.
 fn await_state(s: &mut Session<'_>, anyone: &Sender, state: &str, members: usize) {
     eventually_ok(&format!("{} is {state} with {members} members", anyone.group), || {
         let group = s.connection.ask(&describe(&[&anyone.group])).groups.remove(0);
         let is_reached = group.group_state == state && group.members.len() == members;
-        if is_reached { Ok(()) } else { Err(group) }
+        if is_reached { Ok(()) } else { Err(Box::new(group)) }
     });
 }
 
