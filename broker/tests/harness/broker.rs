@@ -62,8 +62,7 @@ impl BrokerBuilder {
 
     /// For members of the consumer protocol that send no heartbeats.
     pub fn long_sessions(self) -> Self {
-        self.set("group.consumer.max.session.timeout.ms", SESSION_MS)
-            .set("group.consumer.session.timeout.ms", SESSION_MS)
+        self.set("group.consumer.session.timeout.ms", SESSION_MS)
     }
 
     pub fn arg(mut self, argument: impl Into<OsString>) -> Self {
