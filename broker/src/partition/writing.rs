@@ -155,13 +155,12 @@ impl Partition {
 
     fn check_min_isr(&self) -> Result<(), Refused> {
         let replica = self.replica();
-        let (in_sync, needed) = (replica.state().isr.len() as u32, replica.state().min_isr);
-        let cause = Some(Cause::TooFewInSync { in_sync, needed });
-        if in_sync < needed {
-            Err(Refused { cause, ..ErrorCode::NOT_ENOUGH_REPLICAS.into() })
-        } else {
-            Ok(())
+        let state = replica.state();
+        if state.has_min_isr() {
+            return Ok(());
         }
+        let cause = Cause::TooFewInSync { in_sync: state.isr.len() as u32, needed: state.min_isr };
+        Err(Refused { cause: Some(cause), ..ErrorCode::NOT_ENOUGH_REPLICAS.into() })
     }
 
     /// Writes an append and makes it part of the log, which followers can then read.
