@@ -9,12 +9,6 @@ pub struct TopicShape {
     pub partitions: i32,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct PartitionId {
-    pub topic: Uuid,
-    pub index: i32,
-}
-
 pub trait Topics {
     fn shape(&self, name: &str) -> Option<TopicShape>;
     fn name(&self, id: Uuid) -> Option<&str>;

@@ -9,8 +9,9 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use spliceway_protocol::Uuid;
+use spliceway_replication::PartitionId;
 
-use super::topics::{PartitionId, TopicShape};
+use super::topics::TopicShape;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Assignor {

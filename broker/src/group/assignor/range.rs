@@ -1,7 +1,9 @@
 //! Cuts each topic into one run of partitions for each of its readers.
 
+use spliceway_replication::PartitionId;
+
 use super::Subscriber;
-use crate::group::topics::{PartitionId, TopicShape};
+use crate::group::topics::TopicShape;
 
 pub(super) fn assign(topics: &[TopicShape], members: &[Subscriber<'_>]) -> Vec<Vec<PartitionId>> {
     let mut shares = vec![Vec::new(); members.len()];

@@ -2,9 +2,10 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 use spliceway_protocol::Uuid;
+use spliceway_replication::PartitionId;
 
 use super::{Assignor, Subscriber};
-use crate::group::topics::{PartitionId, TopicShape};
+use crate::group::topics::TopicShape;
 
 type Share = BTreeSet<PartitionId>;
 

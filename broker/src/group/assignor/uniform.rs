@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 use spliceway_protocol::Uuid;
+use spliceway_replication::PartitionId;
 
 use super::Subscriber;
-use crate::group::topics::{PartitionId, TopicShape};
+use crate::group::topics::TopicShape;
 
 struct Shares<'a> {
     members: &'a [Subscriber<'a>],

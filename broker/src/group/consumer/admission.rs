@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::group::{GroupRecord, StoredMember};
+use spliceway_replication::PartitionId;
 
 use super::ConsumerGroup;
 use super::member::{Member, Progress, about_bytes, regex_of, target_record};
 use crate::controller::Refusal;
 use crate::group::step::Step;
-use crate::group::topics::PartitionId;
 
 pub struct Admission {
     pub(super) id: String,

@@ -13,6 +13,7 @@ use spliceway_protocol::group::{
 use spliceway_protocol::messages::{
     HeartbeatRequest, JoinGroupRequest, JoinGroupResponse, SyncGroupRequest, SyncGroupResponse,
 };
+use spliceway_replication::PartitionId;
 
 use super::ConsumerGroup;
 use super::admission::Admission;
@@ -20,7 +21,7 @@ use super::describe::named;
 use super::member::{Member, Progress, State, target_record};
 use crate::group::classic::{self, ASKS_FOR_ID, ClassicGroup, Profile, offers};
 use crate::group::step::Step;
-use crate::group::topics::{PartitionId, Topics};
+use crate::group::topics::Topics;
 use crate::group::{Caller, Ticket};
 
 impl ConsumerGroup {

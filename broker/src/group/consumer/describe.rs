@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use spliceway_protocol::messages::{
     AssignedTopic, DescribedAssignment, DescribedConsumer, DescribedConsumerGroup,
 };
+use spliceway_replication::PartitionId;
 
 use super::ConsumerGroup;
 use super::member::{Member, by_topic};
 use crate::group::Config;
-use crate::group::topics::{PartitionId, Topics};
+use crate::group::topics::Topics;
 
 impl ConsumerGroup {
     pub fn state(&self) -> &'static str {

@@ -8,11 +8,11 @@ use spliceway_protocol::group::{
 };
 use spliceway_protocol::messages::TopicIdPartitions;
 use spliceway_protocol::{ErrorCode, Uuid};
+use spliceway_replication::PartitionId;
 
 use crate::group::classic::protocol_bytes;
 use crate::group::limits::MEMBER_BYTES;
 use crate::group::step::{Step, millis};
-use crate::group::topics::PartitionId;
 
 const PARTITION_BYTES: usize = 48;
 const NAME_BYTES: usize = 48;

@@ -17,6 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::group::GroupRecord;
+use spliceway_replication::PartitionId;
 
 pub(super) use classic_members::records_of_classic;
 pub(super) use heartbeat::JOINING;
@@ -26,7 +27,6 @@ use member::{Member, Progress, State, partitions_in};
 use super::Committer;
 use super::limits::ENTRY_BYTES;
 use super::step::Step;
-use super::topics::PartitionId;
 
 /// Epoch 0 is what a member joins with, so no member may be given it.
 const FIRST_EPOCH: i32 = 1;

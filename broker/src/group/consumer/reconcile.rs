@@ -3,10 +3,12 @@
 
 use std::collections::BTreeSet;
 
+use spliceway_replication::PartitionId;
+
 use super::ConsumerGroup;
 use super::member::{Holdings, Member, Progress, State};
 use crate::group::step::Step;
-use crate::group::topics::{PartitionId, Topics};
+use crate::group::topics::Topics;
 
 impl ConsumerGroup {
     /// `owned` is what the member says that it owns, if it says. True if its assignment changed.

@@ -2,12 +2,12 @@
 
 use spliceway_protocol::group::StoredOffset;
 use spliceway_protocol::{ErrorCode, Uuid};
+use spliceway_replication::PartitionId;
 
 use super::{Offsets, TOPIC_BYTES, weight};
 use crate::group::coordinator::Group;
 use crate::group::membership::Membership;
 use crate::group::step::Step;
-use crate::group::topics::PartitionId;
 use crate::group::{Coordinator, Now};
 
 /// What a record takes in a batch, beside its strings.

@@ -8,10 +8,11 @@ use fastrand::Rng;
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::group::{MemberAssignment, NamedPartitions, Subscription};
 use spliceway_protocol::messages::*;
+use spliceway_replication::PartitionId;
 
 use crate::group::tests::requests::{consumer_beat, join_as};
 use crate::group::tests::stage::{Catalogue, REBALANCE, SESSION};
-use crate::group::topics::{PartitionId, Topics};
+use crate::group::topics::Topics;
 
 const BEAT: Duration = Duration::from_secs(1);
 

@@ -14,10 +14,10 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use spliceway_protocol::messages::{ConsumerGroupHeartbeatRequest, LeavingMember};
+use spliceway_replication::PartitionId;
 
 use super::requests::{caller, consumer_beat};
 use super::stage::{SESSION, Stage};
-use crate::group::topics::PartitionId;
 use client::{Client, Kind, Partitions};
 use world::{GROUPS, Seat, World};
 

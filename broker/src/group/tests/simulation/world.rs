@@ -6,13 +6,14 @@ use std::time::Duration;
 use fastrand::Rng;
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::batch::Batch;
+use spliceway_replication::PartitionId;
 
 use super::client::{Client, Request, Response};
 use crate::group::journal::Position;
 use crate::group::membership::Membership;
 use crate::group::tests::requests::caller;
 use crate::group::tests::stage::Stage;
-use crate::group::topics::{PartitionId, Topics};
+use crate::group::topics::Topics;
 use crate::group::{Reply, Ticket};
 
 pub const GROUPS: [&str; 2] = ["billing", "shipping"];
