@@ -69,6 +69,11 @@ apis! {
     21 DeleteRecords 0..=2, flexible 2: DeleteRecordsRequest => DeleteRecordsResponse;
     22 InitProducerId 0..=5, flexible 2: InitProducerIdRequest => InitProducerIdResponse;
     23 OffsetForLeaderEpoch 2..=4, flexible 4: OffsetForLeaderEpochRequest => OffsetForLeaderEpochResponse;
+    24 AddPartitionsToTxn 0..=5, flexible 3: AddPartitionsToTxnRequest => AddPartitionsToTxnResponse;
+    25 AddOffsetsToTxn 0..=4, flexible 3: AddOffsetsToTxnRequest => AddOffsetsToTxnResponse;
+    26 EndTxn 0..=5, flexible 3: EndTxnRequest => EndTxnResponse;
+    27 WriteTxnMarkers 1..=2, flexible 1: WriteTxnMarkersRequest => WriteTxnMarkersResponse;
+    28 TxnOffsetCommit 0..=5, flexible 3: TxnOffsetCommitRequest => TxnOffsetCommitResponse;
     32 DescribeConfigs 1..=4, flexible 4: DescribeConfigsRequest => DescribeConfigsResponse;
     33 AlterConfigs 0..=2, flexible 2: AlterConfigsRequest => AlterConfigsResponse;
     35 DescribeLogDirs 1..=5, flexible 2: DescribeLogDirsRequest => DescribeLogDirsResponse;
@@ -81,7 +86,10 @@ apis! {
     47 OffsetDelete 0..=0, flexible 1: OffsetDeleteRequest => OffsetDeleteResponse;
     55 DescribeQuorum 0..=2, flexible 0: DescribeQuorumRequest => DescribeQuorumResponse;
     60 DescribeCluster 0..=2, flexible 0: DescribeClusterRequest => DescribeClusterResponse;
+    61 DescribeProducers 0..=0, flexible 0: DescribeProducersRequest => DescribeProducersResponse;
     64 UnregisterBroker 0..=0, flexible 0: UnregisterBrokerRequest => MemberChangeResponse;
+    65 DescribeTransactions 0..=0, flexible 0: DescribeTransactionsRequest => DescribeTransactionsResponse;
+    66 ListTransactions 0..=2, flexible 0: ListTransactionsRequest => ListTransactionsResponse;
     68 ConsumerGroupHeartbeat 0..=1, flexible 0: ConsumerGroupHeartbeatRequest => ConsumerGroupHeartbeatResponse;
     69 ConsumerGroupDescribe 0..=1, flexible 0: ConsumerGroupDescribeRequest => ConsumerGroupDescribeResponse;
     74 ListConfigResources 0..=1, flexible 0: ListConfigResourcesRequest => ListConfigResourcesResponse;

@@ -11,12 +11,14 @@ mod api;
 pub mod batch;
 pub mod client;
 mod error_code;
+mod format;
 pub mod frame;
 pub mod group;
 mod ids;
 pub mod messages;
 #[cfg(test)]
 mod tests;
+pub mod transaction;
 pub mod wire;
 
 pub use api::{ApiKey, Request};

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::Format;
+use crate::format::Format;
 use crate::wire::DecodeError;
 
 pub const CONSUMER_PROTOCOL_TYPE: &str = "consumer";

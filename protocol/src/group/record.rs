@@ -2,11 +2,10 @@
 
 use bytes::Bytes;
 
-use super::Format;
 use super::values::*;
-use crate::wire::{DecodeError, Reader, Version, Wire, Writer};
+use crate::format::{Format, KEY};
+use crate::wire::{DecodeError, Reader, Wire, Writer};
 
-const KEY: Version = Version { number: 0, flexible: false };
 const CLASSIC: Format = Format { newest: 4, first_flexible: 4 };
 const CONSUMER: Format = Format { newest: 0, first_flexible: 0 };
 

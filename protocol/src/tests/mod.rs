@@ -5,6 +5,7 @@ mod group;
 mod hostile;
 mod oracle;
 mod sample;
+mod transaction;
 
 use bytes::Bytes;
 use kafka_protocol::messages as theirs;
@@ -40,6 +41,9 @@ fn check_every_api(mut check: impl Check) {
         OffsetCommitRequest OffsetFetchRequest JoinGroupRequest HeartbeatRequest LeaveGroupRequest
         SyncGroupRequest DescribeGroupsRequest ListGroupsRequest DeleteGroupsRequest
         OffsetDeleteRequest ConsumerGroupHeartbeatRequest ConsumerGroupDescribeRequest
+        AddPartitionsToTxnRequest AddOffsetsToTxnRequest EndTxnRequest WriteTxnMarkersRequest
+        TxnOffsetCommitRequest DescribeProducersRequest DescribeTransactionsRequest
+        ListTransactionsRequest
         ApiVersionsRequest CreateTopicsRequest DeleteTopicsRequest DeleteRecordsRequest
         InitProducerIdRequest OffsetForLeaderEpochRequest DescribeConfigsRequest
         AlterConfigsRequest DescribeLogDirsRequest CreatePartitionsRequest

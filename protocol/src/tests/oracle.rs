@@ -27,6 +27,7 @@ const BEYOND_THE_ORACLE: &[(ApiKey, i16)] = &[
     (ApiKey::ListOffsets, 11),
     (ApiKey::ApiVersions, 5),
     (ApiKey::DescribeLogDirs, 5),
+    (ApiKey::WriteTxnMarkers, 2),
 ];
 
 /// Fields that we name otherwise than Kafka's schemas do: ours, then theirs.
@@ -37,13 +38,20 @@ const RENAMED: &[(&str, &str)] = &[
     ("name", "topic"),
     ("size", "partition_size"),
     ("is_future", "is_future_key"),
+    ("committed", "transaction_result"),
+    ("error_code", "partition_error_code"),
+    ("generation_id_or_member_epoch", "generation_id"),
+    ("transactional_id", "v3_and_below_transactional_id"),
+    ("producer_id", "v3_and_below_producer_id"),
+    ("producer_epoch", "v3_and_below_producer_epoch"),
 ];
 
 /// Fields that we added with a version that the oracle does not know.
-const NEWER_FIELDS: [(ApiKey, &str); 3] = [
+const NEWER_FIELDS: [(ApiKey, &str); 4] = [
     (ApiKey::AddRaftVoter, "ack_when_committed"),
     (ApiKey::ApiVersions, "node_id"),
     (ApiKey::DescribeLogDirs, "is_cordoned"),
+    (ApiKey::WriteTxnMarkers, "transaction_version"),
 ];
 
 struct AgreesWithOracle(Rng);
