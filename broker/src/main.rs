@@ -11,6 +11,7 @@ mod follower;
 mod group;
 mod node;
 mod partition;
+mod security;
 mod server;
 mod settings;
 mod shard;

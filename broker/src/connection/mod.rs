@@ -80,6 +80,7 @@ pub async fn serve(
         local: stream.local_addr()?,
         socket: Socket::new(stream, shard.ring.clone())?,
         follower,
+        principal: Default::default(),
         unfinished: Cell::new(None),
         interrupt: Notify::new(),
     });
@@ -103,7 +104,7 @@ pub async fn serve(
     match result {
         Ok(()) => {}
         Err(Closed::Io(error)) if is_hang_up(&error) => {}
-        Err(cause) => tracing::info!("closing {}: {cause}", peer.remote),
+        Err(cause) => tracing::info!("closing {} of {}: {cause}", peer.remote, peer.principal()),
     }
     connection.produces.into_iter().for_each(|produce| shard.produces.abandon(produce.id));
     shard.connections.remove(key);

@@ -1,7 +1,7 @@
 //! A shard's connections and their deadlines. One sweep serves them all, so that a request costs
 //! no timer.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -13,6 +13,7 @@ use tokio::sync::Notify;
 
 use crate::cluster::Contact;
 use crate::engine::{self, Socket};
+use crate::security::Principal;
 use crate::shard::Shard;
 
 const MAX_SWEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -37,6 +38,7 @@ pub struct Peer {
     pub local: SocketAddr,
     /// `None` for a client, whatever its requests claim.
     pub follower: Option<Follower>,
+    pub(super) principal: OnceCell<Principal>,
     pub(super) unfinished: Cell<Option<Unfinished>>,
     /// Notified when the broker stops, or gives up on this client.
     pub(super) interrupt: Notify,
@@ -113,6 +115,11 @@ impl Connections {
 }
 
 impl Peer {
+    /// Who the caller is. It is settled before its first request other than ApiVersions and SASL.
+    pub fn principal(&self) -> &Principal {
+        self.principal.get_or_init(Principal::anonymous)
+    }
+
     fn disconnect(&self) {
         self.unfinished.set(None);
         self.socket.shut_down();

@@ -1,0 +1,30 @@
+//! The name under which a caller is authorised.
+
+use std::fmt;
+use std::sync::Arc;
+
+/// A caller as ACLs name it, such as `User:alice`.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Principal(Arc<str>);
+
+impl Principal {
+    pub fn user(name: &str) -> Self {
+        Self(format!("User:{name}").into())
+    }
+
+    /// Whoever has not said who they are.
+    pub fn anonymous() -> Self {
+        Self::user("ANONYMOUS")
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// A caller chooses its own name, so it must not be able to start a line of the log.
+impl fmt::Display for Principal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().escape_debug().fmt(f)
+    }
+}
