@@ -74,6 +74,9 @@ apis! {
     26 EndTxn 0..=5, flexible 3: EndTxnRequest => EndTxnResponse;
     27 WriteTxnMarkers 1..=2, flexible 1: WriteTxnMarkersRequest => WriteTxnMarkersResponse;
     28 TxnOffsetCommit 0..=5, flexible 3: TxnOffsetCommitRequest => TxnOffsetCommitResponse;
+    29 DescribeAcls 1..=3, flexible 2: DescribeAclsRequest => DescribeAclsResponse;
+    30 CreateAcls 1..=3, flexible 2: CreateAclsRequest => CreateAclsResponse;
+    31 DeleteAcls 1..=3, flexible 2: DeleteAclsRequest => DeleteAclsResponse;
     32 DescribeConfigs 1..=4, flexible 4: DescribeConfigsRequest => DescribeConfigsResponse;
     33 AlterConfigs 0..=2, flexible 2: AlterConfigsRequest => AlterConfigsResponse;
     35 DescribeLogDirs 1..=5, flexible 2: DescribeLogDirsRequest => DescribeLogDirsResponse;
@@ -84,6 +87,10 @@ apis! {
     45 AlterPartitionReassignments 0..=1, flexible 0: AlterPartitionReassignmentsRequest => AlterPartitionReassignmentsResponse;
     46 ListPartitionReassignments 0..=0, flexible 0: ListPartitionReassignmentsRequest => ListPartitionReassignmentsResponse;
     47 OffsetDelete 0..=0, flexible 1: OffsetDeleteRequest => OffsetDeleteResponse;
+    48 DescribeClientQuotas 0..=1, flexible 1: DescribeClientQuotasRequest => DescribeClientQuotasResponse;
+    49 AlterClientQuotas 0..=1, flexible 1: AlterClientQuotasRequest => AlterClientQuotasResponse;
+    50 DescribeUserScramCredentials 0..=0, flexible 0: DescribeUserScramCredentialsRequest => DescribeUserScramCredentialsResponse;
+    51 AlterUserScramCredentials 0..=0, flexible 0: AlterUserScramCredentialsRequest => AlterUserScramCredentialsResponse;
     55 DescribeQuorum 0..=2, flexible 0: DescribeQuorumRequest => DescribeQuorumResponse;
     60 DescribeCluster 0..=2, flexible 0: DescribeClusterRequest => DescribeClusterResponse;
     61 DescribeProducers 0..=0, flexible 0: DescribeProducersRequest => DescribeProducersResponse;

@@ -96,3 +96,47 @@ macro_rules! nullable {
         }
     };
 }
+
+/// Declares small enumerations. Like error codes they are open: a peer may send a value that we do
+/// not know.
+macro_rules! codes {
+    ($($(#[$doc:meta])* $name:ident { $($constant:ident = $code:literal,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub i8);
+
+        impl $name {
+            $(pub const $constant: Self = Self($code);)*
+
+            pub fn is_known(self) -> bool {
+                [$($code),*].contains(&self.0)
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(match self.0 {
+                    $($code => stringify!($constant),)*
+                    _ => "UNKNOWN",
+                })
+            }
+        }
+
+        #[cfg(test)]
+        impl $crate::tests::Sample for $name {
+            fn sample(rng: &mut fastrand::Rng) -> Self {
+                Self(rng.i8(..))
+            }
+        }
+
+        impl $crate::wire::Wire for $name {
+            fn decode(reader: &mut $crate::wire::Reader<'_>) -> Result<Self, $crate::wire::DecodeError> {
+                <i8 as $crate::wire::Wire>::decode(reader).map(Self)
+            }
+
+            fn encode(&self, writer: &mut $crate::wire::Writer<'_>) {
+                $crate::wire::Wire::encode(&self.0, writer);
+            }
+        }
+    )*};
+}

@@ -21,9 +21,11 @@ mod time;
 
 pub use controller::{Controller, Heartbeat, Resignation};
 pub use metadata::{
-    Broker, BrokerEpoch, BrokerState, ConfigTarget, Configs, Election, Image, Incarnation,
-    LogReport, MAX_PARTITIONS, MIN_ISR_KEY, Outcome, PartitionId, PartitionState, Policy,
-    Reassignment, Record, Registration, Rejection, Topic, TopicChange,
+    Acl, AclPattern, AclRule, Acls, Broker, BrokerEpoch, BrokerState, ConfigTarget, Configs,
+    Credentials, Election, Flow, Image, Incarnation, LogReport, MAX_PARTITIONS, MIN_ISR_KEY,
+    Outcome, PartitionId, PartitionState, Policy, QuotaEntity, QuotaName, Quotas, Rates,
+    Reassignment, Record, Registration, Rejection, ScramCredential, ScramMechanism, Topic,
+    TopicChange, Users, WILDCARD,
 };
 pub use quorum::{
     Arrivals, Committed, Description, FatalError, FollowerStream, MemberChange, MemberError,

@@ -1,29 +1,4 @@
-//! The small enumerations of the configuration APIs. Like error codes they are open: a peer may
-//! send a value that we do not know.
-
-use crate::wire::{DecodeError, Reader, Wire, Writer};
-
-macro_rules! codes {
-    ($($(#[$doc:meta])* $name:ident { $($constant:ident = $code:literal,)* })*) => {$(
-        $(#[$doc])*
-        #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(pub i8);
-
-        impl $name {
-            $(pub const $constant: Self = Self($code);)*
-        }
-
-        impl Wire for $name {
-            fn decode(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-                i8::decode(reader).map(Self)
-            }
-
-            fn encode(&self, writer: &mut Writer<'_>) {
-                self.0.encode(writer);
-            }
-        }
-    )*};
-}
+//! The small enumerations of the configuration APIs.
 
 codes! {
     /// What a set of settings belongs to.

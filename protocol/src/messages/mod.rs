@@ -1,10 +1,12 @@
 //! Requests and responses, one file per API.
 
+mod acls;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod api_versions;
+mod client_quotas;
 mod config_codes;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
@@ -42,15 +44,18 @@ mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
+mod scram_credentials;
 mod sync_group;
 mod txn_offset_commit;
 mod write_txn_markers;
 
+pub use acls::*;
 pub use add_offsets_to_txn::*;
 pub use add_partitions_to_txn::*;
 pub use alter_configs::*;
 pub use alter_partition_reassignments::*;
 pub use api_versions::*;
+pub use client_quotas::*;
 pub use config_codes::*;
 pub use consumer_group_describe::*;
 pub use consumer_group_heartbeat::*;
@@ -88,6 +93,7 @@ pub use offset_delete::*;
 pub use offset_fetch::*;
 pub use offset_for_leader_epoch::*;
 pub use produce::*;
+pub use scram_credentials::*;
 pub use sync_group::*;
 pub use txn_offset_commit::*;
 pub use write_txn_markers::*;

@@ -46,6 +46,8 @@ fn check_every_api(mut check: impl Check) {
         ListTransactionsRequest
         ApiVersionsRequest CreateTopicsRequest DeleteTopicsRequest DeleteRecordsRequest
         InitProducerIdRequest OffsetForLeaderEpochRequest DescribeConfigsRequest
+        DescribeAclsRequest CreateAclsRequest DeleteAclsRequest DescribeClientQuotasRequest
+        AlterClientQuotasRequest DescribeUserScramCredentialsRequest AlterUserScramCredentialsRequest
         AlterConfigsRequest DescribeLogDirsRequest CreatePartitionsRequest
         IncrementalAlterConfigsRequest DescribeClusterRequest ListConfigResourcesRequest
         DescribeTopicPartitionsRequest ElectLeadersRequest AlterPartitionReassignmentsRequest

@@ -36,6 +36,7 @@ const RENAMED: &[(&str, &str)] = &[
     ("index", "partition_index"),
     ("index", "partition_id"),
     ("name", "topic"),
+    ("name", "_match"),
     ("size", "partition_size"),
     ("is_future", "is_future_key"),
     ("committed", "transaction_result"),

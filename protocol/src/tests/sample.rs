@@ -4,7 +4,6 @@ use std::iter::repeat_with;
 
 use fastrand::Rng;
 
-use crate::messages::{ConfigOperation, ConfigSource, ConfigType, ResourceType};
 use crate::wire::Records;
 use crate::{ErrorCode, Uuid};
 
@@ -29,12 +28,9 @@ samples! {
     u16 => |rng| rng.u16(..),
     i32 => |rng| rng.i32(..),
     i64 => |rng| rng.i64(..),
+    f64 => |rng| rng.f64(),
     Uuid => |rng| Self(rng.u128(..).to_be_bytes()),
     ErrorCode => |rng| Self(rng.i16(..)),
-    ResourceType => |rng| Self(rng.i8(..)),
-    ConfigSource => |rng| Self(rng.i8(..)),
-    ConfigType => |rng| Self(rng.i8(..)),
-    ConfigOperation => |rng| Self(rng.i8(..)),
     bytes::Bytes => |rng| String::sample(rng).into(),
     Records => |rng| Self::Bytes(String::sample(rng).into()),
 }

@@ -48,7 +48,7 @@ pub(crate) enum Prefix {
     Int,
 }
 
-macro_rules! integers {
+macro_rules! numbers {
     ($($type:ty),*) => {$(
         impl Wire for $type {
             #[inline]
@@ -64,7 +64,7 @@ macro_rules! integers {
     )*};
 }
 
-integers!(i8, i16, u16, i32, i64);
+numbers!(i8, i16, u16, i32, i64, f64);
 
 impl Wire for bool {
     fn decode(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {

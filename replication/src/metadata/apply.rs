@@ -69,6 +69,19 @@ impl Image {
             Record::Reassign { partition, target } => {
                 self.change(*partition, |it| it.reassign(target.as_deref()))?;
             }
+            Record::CreateAcl { acl } => Arc::make_mut(&mut self.acls).insert(acl.clone()),
+            Record::DeleteAcls { acls } => {
+                acls.iter().for_each(|acl| Arc::make_mut(&mut self.acls).remove(acl));
+            }
+            Record::SetCredential { user, mechanism, credential } => {
+                self.users.set(user, *mechanism, credential.as_ref());
+            }
+            Record::IntroduceUser { user, credentials } => {
+                self.users.introduce(user, credentials)?
+            }
+            Record::SetQuotas { entity, rates } => {
+                Arc::make_mut(&mut self.quotas).set(entity, rates)
+            }
         }
         Ok(Outcome::Applied)
     }

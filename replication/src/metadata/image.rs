@@ -7,7 +7,10 @@ use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet, Vector};
 use spliceway_protocol::{BrokerId, ProducerId, Uuid};
 
-use super::{Broker, BrokerEpoch, ConfigTarget, Incarnation, PartitionId, PartitionState, Policy};
+use super::{
+    Acls, Broker, BrokerEpoch, ConfigTarget, Incarnation, PartitionId, PartitionState, Policy,
+    Quotas, Users,
+};
 
 /// How many removals an image remembers. It forgets the oldest first.
 pub(super) const MAX_REMOVED_TOPICS: usize = 100_000;
@@ -43,6 +46,9 @@ pub struct Image {
     pub(crate) policy: Policy,
     pub(crate) brokers: BTreeMap<BrokerId, Broker>,
     pub(crate) last_broker_epoch: BrokerEpoch,
+    pub(crate) acls: Arc<Acls>,
+    pub(crate) users: Users,
+    pub(crate) quotas: Arc<Quotas>,
     by_id: OrdMap<Uuid, Arc<Topic>>,
     by_name: OrdMap<Arc<str>, Uuid>,
     by_collision_key: OrdMap<Arc<str>, Uuid>,
@@ -147,6 +153,22 @@ impl Image {
             ConfigTarget::Broker(id) => Some(self.broker_configs(id)),
             ConfigTarget::Topic(id) => self.topic_by_id(id).map(|topic| &topic.configs),
         }
+    }
+
+    /// Images share the `Arc` until an ACL changes, so it shows whether a decision still holds.
+    #[inline]
+    pub fn acls(&self) -> &Arc<Acls> {
+        &self.acls
+    }
+
+    pub fn users(&self) -> &Users {
+        &self.users
+    }
+
+    /// Images share the `Arc` until a quota changes.
+    #[inline]
+    pub fn quotas(&self) -> &Arc<Quotas> {
+        &self.quotas
     }
 
     /// The topics that differ from `earlier`, in the order of their ids, found without visiting

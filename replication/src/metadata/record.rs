@@ -1,12 +1,14 @@
 //! Changes to the metadata, and their results.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use spliceway_protocol::{BrokerId, LeaderEpoch, ProducerId, Uuid};
 
 use super::{
-    BrokerEpoch, BrokerState, Configs, Incarnation, LogReport, MAX_PARTITIONS, PartitionId, Policy,
-    Registration,
+    Acl, BrokerEpoch, BrokerState, Configs, Credentials, Flow, Incarnation, LogReport,
+    MAX_PARTITIONS, PartitionId, Policy, QuotaEntity, Registration, ScramCredential,
+    ScramMechanism,
 };
 
 /// One change to the metadata. It carries what its author assumed, which is checked when it is
@@ -105,6 +107,30 @@ pub enum Record {
     Reassign {
         partition: PartitionId,
         target: Option<Vec<BrokerId>>,
+    },
+    /// Changes nothing if it exists.
+    CreateAcl {
+        acl: Acl,
+    },
+    DeleteAcls {
+        acls: Vec<Acl>,
+    },
+    /// `None` removes it.
+    SetCredential {
+        user: String,
+        mechanism: ScramMechanism,
+        credential: Option<ScramCredential>,
+    },
+    /// From a broker that starts. It creates the user unless it exists, and works once for each
+    /// name, so that a restart brings back neither a deleted user nor an old password.
+    IntroduceUser {
+        user: String,
+        credentials: Credentials,
+    },
+    /// `None` removes a rate.
+    SetQuotas {
+        entity: QuotaEntity,
+        rates: BTreeMap<Flow, Option<u64>>,
     },
 }
 

@@ -8,6 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use imbl::{OrdMap, OrdSet};
+
 /// Why bytes could not be decoded.
 pub(super) type Malformed = &'static str;
 
@@ -42,9 +44,13 @@ macro_rules! stored_struct {
     };
 }
 
-/// Stores an enum as the listed tags, each followed by the fields of its variant.
+/// Stores an enum as the listed tags, each followed by the fields of its variant. A former tag is
+/// only read, by a function that knows its layout.
 macro_rules! stored_enum {
-    ($type:ty { $($tag:literal => $variant:ident $(($only:ident))? $({ $($field:ident),* })?,)* }) => {
+    (
+        $type:ty { $($tag:literal => $variant:ident $(($only:ident))? $({ $($field:ident),* })?,)* }
+        $(formerly { $($former:literal => $take:ident,)* })?
+    ) => {
         impl Stored for $type {
             fn put(&self, out: &mut Vec<u8>) {
                 match self {$(
@@ -63,6 +69,7 @@ macro_rules! stored_enum {
                         $($(let $field = Stored::take(input)?;)*)?
                         Ok(Self::$variant $(($only))? $({ $($field),* })?)
                     })*
+                    $($($former => $take(input),)*)?
                     _ => Err(concat!("an unknown kind of ", stringify!($type))),
                 }
             }
@@ -98,7 +105,7 @@ macro_rules! integers {
     )*};
 }
 
-integers!(u8, u32, u64, i32, i64);
+integers!(u8, i8, u32, u64, i32, i64);
 
 impl Stored for bool {
     fn put(&self, out: &mut Vec<u8>) {
@@ -217,15 +224,42 @@ sequences!(Vec<T>, Arc<[T]>, BTreeSet<T> where T: Ord);
 
 impl<K: Stored + Ord, V: Stored> Stored for BTreeMap<K, V> {
     fn put(&self, out: &mut Vec<u8>) {
-        put_count(self.len(), out);
-        for (key, value) in self {
-            key.put(out);
-            value.put(out);
-        }
+        put_entries(self.iter(), out);
     }
 
     fn take(input: &mut &[u8]) -> Result<Self, Malformed> {
         (0..u32::take(input)?).map(|_| Ok((K::take(input)?, V::take(input)?))).collect()
+    }
+}
+
+impl<K: Stored + Ord + Clone, V: Stored + Clone> Stored for OrdMap<K, V> {
+    fn put(&self, out: &mut Vec<u8>) {
+        put_entries(self.iter(), out);
+    }
+
+    fn take(input: &mut &[u8]) -> Result<Self, Malformed> {
+        Vec::<(K, V)>::take(input).map(Self::from_iter)
+    }
+}
+
+impl<T: Stored + Ord + Clone> Stored for OrdSet<T> {
+    fn put(&self, out: &mut Vec<u8>) {
+        put_all(self.iter(), out);
+    }
+
+    fn take(input: &mut &[u8]) -> Result<Self, Malformed> {
+        Vec::<T>::take(input).map(Self::from_iter)
+    }
+}
+
+fn put_entries<'a, K: Stored + 'a, V: Stored + 'a>(
+    entries: impl ExactSizeIterator<Item = (&'a K, &'a V)>,
+    out: &mut Vec<u8>,
+) {
+    put_count(entries.len(), out);
+    for (key, value) in entries {
+        key.put(out);
+        value.put(out);
     }
 }
 
@@ -239,6 +273,6 @@ pub(super) fn put_all<'a, T: Stored + 'a>(
 }
 
 /// A count that does not fit makes its frame too long to be written.
-fn put_count(count: usize, out: &mut Vec<u8>) {
+pub(super) fn put_count(count: usize, out: &mut Vec<u8>) {
     (count as u32).put(out);
 }

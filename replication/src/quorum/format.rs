@@ -6,22 +6,26 @@
 use std::collections::BTreeMap;
 
 use openraft::{BasicNode, LeaderId};
+use spliceway_protocol::messages::{AclOperation, AclPermission, AclResourceType, PatternType};
 use spliceway_protocol::{BrokerId, LeaderEpoch, Offset, ProducerId, Uuid};
 
-use super::codec::{Malformed, Stored, put_all, stored_enum, stored_struct};
+use super::codec::{Malformed, Stored, put_all, put_count, stored_enum, stored_struct};
 use super::types::{
     Entry, Item, LogId, MemberId, Membership, Payload, Snapshot, StoredMembership, Vote,
 };
 use crate::{
-    Broker, BrokerEpoch, BrokerState, ConfigTarget, Election, Image, Incarnation, LogReport,
-    PartitionId, PartitionState, Policy, Reassignment, Record, Registration, Topic,
+    Acl, AclPattern, AclRule, Acls, Broker, BrokerEpoch, BrokerState, ConfigTarget, Election, Flow,
+    Image, Incarnation, LogReport, PartitionId, PartitionState, Policy, QuotaEntity, QuotaName,
+    Quotas, Reassignment, Record, Registration, ScramCredential, ScramMechanism, Topic, Users,
 };
 
 stored_enum!(Item {
     1 => Vote(vote),
     2 => Entry(entry),
     3 => Truncate(index),
-    4 => Snapshot(snapshot),
+    5 => Snapshot(snapshot),
+} formerly {
+    4 => take_version_1_snapshot,
 });
 
 stored_enum!(Payload {
@@ -49,6 +53,26 @@ stored_enum!(Record {
     16 => ElectLeader { partition, election },
     17 => Reassign { partition, target },
     18 => LogMissing { partition, broker },
+    19 => CreateAcl { acl },
+    20 => DeleteAcls { acls },
+    21 => SetCredential { user, mechanism, credential },
+    22 => IntroduceUser { user, credentials },
+    23 => SetQuotas { entity, rates },
+});
+
+stored_enum!(ScramMechanism {
+    1 => Sha256,
+    2 => Sha512,
+});
+
+stored_enum!(QuotaName {
+    1 => Default,
+    2 => Named(name),
+});
+
+stored_enum!(Flow {
+    1 => Produce,
+    2 => Consume,
 });
 
 stored_enum!(BrokerState {
@@ -97,6 +121,17 @@ stored_struct!(Policy { min_isr, unclean_elections });
 stored_struct!(Broker { registration, epoch, state });
 stored_struct!(Registration { id, process, directory, rack, host, port, cluster_address });
 stored_struct!(Incarnation { id, epoch });
+stored_struct!(Acl { pattern, rule });
+stored_struct!(AclPattern { resource_type, pattern_type, name });
+stored_struct!(AclRule { principal, host, operation, permission });
+stored_struct!(ScramCredential { salt, stored_key, server_key, iterations });
+stored_struct!(Users { by_name, introduced });
+stored_struct!(QuotaEntity { user, client_id });
+stored_struct!(Quotas { 0 });
+stored_struct!(AclResourceType { 0 });
+stored_struct!(PatternType { 0 });
+stored_struct!(AclOperation { 0 });
+stored_struct!(AclPermission { 0 });
 stored_struct!(BrokerEpoch { 0 });
 stored_struct!(Offset { 0 });
 stored_struct!(Uuid { 0 });
@@ -127,6 +162,25 @@ impl Stored for StoredMembership {
     }
 }
 
+/// Each pattern, with its rules.
+impl Stored for Acls {
+    fn put(&self, out: &mut Vec<u8>) {
+        put_count(self.patterns().count(), out);
+        for (resource_type, pattern_type, name, rules) in self.patterns() {
+            AclPattern { resource_type, pattern_type, name: name.into() }.put(out);
+            put_all(rules.iter(), out);
+        }
+    }
+
+    fn take(input: &mut &[u8]) -> Result<Self, Malformed> {
+        let mut acls = Self::default();
+        for (pattern, rules) in Vec::<(AclPattern, Vec<AclRule>)>::take(input)? {
+            rules.into_iter().for_each(|rule| acls.insert(Acl { pattern: pattern.clone(), rule }));
+        }
+        Ok(acls)
+    }
+}
+
 impl Stored for Image {
     fn put(&self, out: &mut Vec<u8>) {
         self.version.put(out);
@@ -139,20 +193,38 @@ impl Stored for Image {
         self.last_broker_epoch.put(out);
         put_all(self.topics(), out);
         put_all(self.removals(), out);
+        self.acls.put(out);
+        self.users.put(out);
+        self.quotas.put(out);
     }
 
     fn take(input: &mut &[u8]) -> Result<Self, Malformed> {
-        let mut image = Self::default();
-        image.version = Stored::take(input)?;
-        image.cluster_id = Stored::take(input)?;
-        image.next_producer_id = Stored::take(input)?;
-        image.cluster_configs = Stored::take(input)?;
-        image.broker_configs = Stored::take(input)?;
-        image.policy = Stored::take(input)?;
-        image.brokers = Stored::take(input)?;
-        image.last_broker_epoch = Stored::take(input)?;
-        Vec::take(input)?.into_iter().for_each(|topic| image.put_topic(topic));
-        Vec::take(input)?.into_iter().for_each(|id| image.remember_removal(id));
+        let mut image = take_version_1_image(input)?;
+        image.acls = Stored::take(input)?;
+        image.users = Stored::take(input)?;
+        image.quotas = Stored::take(input)?;
         Ok(image)
     }
+}
+
+fn take_version_1_snapshot(input: &mut &[u8]) -> Result<Item, Malformed> {
+    let (last_applied, membership) = Stored::take(input)?;
+    let image = take_version_1_image(input)?;
+    Ok(Item::Snapshot(Box::new(Snapshot { last_applied, membership, image })))
+}
+
+/// Version 2 begins with the same fields.
+fn take_version_1_image(input: &mut &[u8]) -> Result<Image, Malformed> {
+    let mut image = Image::default();
+    image.version = Stored::take(input)?;
+    image.cluster_id = Stored::take(input)?;
+    image.next_producer_id = Stored::take(input)?;
+    image.cluster_configs = Stored::take(input)?;
+    image.broker_configs = Stored::take(input)?;
+    image.policy = Stored::take(input)?;
+    image.brokers = Stored::take(input)?;
+    image.last_broker_epoch = Stored::take(input)?;
+    Vec::take(input)?.into_iter().for_each(|topic| image.put_topic(topic));
+    Vec::take(input)?.into_iter().for_each(|id| image.remember_removal(id));
+    Ok(image)
 }

@@ -23,7 +23,7 @@ use crc32c::crc32c;
 use super::codec::{Malformed, Stored, put_all};
 use super::types::{Item, MemberId};
 
-pub(super) const FORMAT_VERSION: u32 = 1;
+pub(super) const FORMAT_VERSION: u32 = 2;
 
 const MAGIC: [u8; 8] = *b"SPLWMETA";
 pub(super) const HEADER_BYTES: usize = 36;
@@ -32,6 +32,7 @@ const FRAME_HEADER_BYTES: usize = 12;
 /// What a file holds.
 #[derive(Debug, PartialEq)]
 pub(super) struct Contents {
+    pub version: u32,
     pub member: MemberId,
     pub items: Vec<Item>,
     /// Where the first frame ends.
@@ -50,12 +51,17 @@ pub(super) enum Unreadable {
 
 /// The header and first frame of a new file.
 pub(super) fn encode_file(member: MemberId, items: &[Item]) -> io::Result<Vec<u8>> {
-    let mut file = MAGIC.to_vec();
-    FORMAT_VERSION.put(&mut file);
-    member.put(&mut file);
-    crc32c(&file).put(&mut file);
+    let mut file = encode_header(member);
     file.extend(encode_frame(member, HEADER_BYTES as u64, items)?);
     Ok(file)
+}
+
+pub(super) fn encode_header(member: MemberId) -> Vec<u8> {
+    let mut header = MAGIC.to_vec();
+    FORMAT_VERSION.put(&mut header);
+    member.put(&mut header);
+    crc32c(&header).put(&mut header);
+    header
 }
 
 pub(super) fn encode_frame(member: MemberId, position: u64, items: &[Item]) -> io::Result<Vec<u8>> {
@@ -86,7 +92,7 @@ pub(super) fn decode_file(file: &[u8]) -> Result<Contents, Unreadable> {
     if (end..end + torn).any(|position| payload_at(file, member, position).is_some()) {
         return Err(damaged(end, "a frame fails its checksum, and committed frames follow it"));
     }
-    Ok(Contents { member, items, first_end, end, torn })
+    Ok(Contents { version, member, items, first_end, end, torn })
 }
 
 /// Skips whole pages first, because every start scans the entire reserve.

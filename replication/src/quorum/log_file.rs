@@ -4,9 +4,9 @@
 //! a full disk can still record the removal that frees it. The file is kept small by replacing it
 //! with one that starts from a snapshot.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{FallocateFlags, fallocate};
@@ -27,6 +27,9 @@ const GROWTH_BYTES: u64 = 256 << 10;
 
 /// Frames that are worth a snapshot, unless the last snapshot was larger than them.
 const SNAPSHOT_AFTER_BYTES: u64 = 1 << 20;
+
+/// The log holds the credentials of users.
+const OWNER_ONLY: u32 = 0o600;
 
 /// The log's directory, locked against other processes.
 pub(super) struct Directory {
@@ -58,7 +61,13 @@ impl Directory {
         let draft = self.path.join(DRAFT_NAME);
         let write = || {
             let end = bytes.len() as u64;
-            let mut extent = Extent { file: File::create(&draft)?, end, capacity: 0 };
+            let file = File::options()
+                .write(true)
+                .create(true)
+                .truncate(true)
+                .mode(OWNER_ONLY)
+                .open(&draft)?;
+            let mut extent = Extent { file, end, capacity: 0 };
             extent.allocate(room)?;
             extent.file.write_all_at(bytes, 0)?;
             extent.file.sync_data()?;
@@ -140,6 +149,9 @@ impl LogFile {
         file.read_to_end(&mut bytes).map_err(failed)?;
         let contents = frame::decode_file(&bytes).map_err(|error| unreadable(&path, error))?;
 
+        if contents.version < frame::FORMAT_VERSION {
+            upgrade(&file, contents.member).map_err(failed)?;
+        }
         let extent = Extent { file, end: contents.end as u64, capacity: bytes.len() as u64 };
         if contents.torn > 0 {
             tracing::warn!("dropping an unfinished write at byte {} of {path:?}", extent.end);
@@ -209,6 +221,15 @@ impl LogFile {
             }
         }
     }
+}
+
+/// Older items stay readable, so only the header changes, within one sector. An older release then
+/// refuses the file by its version, and does not take newer items for damage.
+fn upgrade(file: &File, member: MemberId) -> io::Result<()> {
+    if let Err(error) = file.set_permissions(Permissions::from_mode(OWNER_ONLY)) {
+        tracing::warn!("cannot hide {FILE_NAME} from other users: {error}");
+    }
+    file.write_all_at(&frame::encode_header(member), 0)
 }
 
 fn next_snapshot(first_end: u64) -> u64 {

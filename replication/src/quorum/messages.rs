@@ -12,7 +12,7 @@ use super::types::{LogId, MemberId, Snapshot, Types, Vote};
 use super::{Committed, Description, MemberChange, MemberError, MemberStatus, ProposeError};
 use crate::{Heartbeat, Outcome, Record, Rejection, Resignation};
 
-pub(super) const WIRE_VERSION: u32 = 1;
+pub(super) const WIRE_VERSION: u32 = 2;
 
 /// Whom a connection is meant for. A directory id is random, so it tells clusters apart too.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -86,6 +86,7 @@ fn floor(record: &Record) -> u64 {
     match record {
         Record::CreateTopic { .. } | Record::AddPartitions { .. } => RESERVE_BYTES,
         Record::SetConfigs { .. } | Record::AllocateProducerIds { .. } => RESERVE_BYTES / 2,
+        Record::CreateAcl { .. } | Record::SetQuotas { .. } => RESERVE_BYTES / 2,
         // These free space, or keep partitions available.
         _ => RAFT_FLOOR_BYTES,
     }

@@ -192,8 +192,8 @@ async fn the_port_turns_away_clients_and_newer_versions() {
         String::from_utf8_lossy(&answer).into_owned()
     };
     assert_eq!(answer_to(b"\0\0\0\x0a\0\x12\0\0").await, "");
-    assert_eq!(answer_to(b"SPLWNODE\0\0\0\x01\xff\xff\xff\xff").await, "");
-    assert!(answer_to(b"SPLWNODE\0\0\0\x02").await.ends_with("speaks version 1, not version 2"));
+    assert_eq!(answer_to(b"SPLWNODE\0\0\0\x02\xff\xff\xff\xff").await, "");
+    assert!(answer_to(b"SPLWNODE\0\0\0\x03").await.ends_with("speaks version 2, not version 3"));
     write(&node).await;
 }
 

@@ -95,7 +95,7 @@ async fn a_newer_format_is_refused() {
     overwrite(&dir, 0, &header);
 
     let error = Quorum::open(&dir, None).await.err().unwrap().to_string();
-    assert!(error.contains("format version 2") && error.contains("newer Spliceway"), "{error}");
+    assert!(error.contains("format version 3") && error.contains("newer Spliceway"), "{error}");
 }
 
 #[tokio::test]

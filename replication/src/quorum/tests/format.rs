@@ -1,19 +1,24 @@
 //! The stored bytes, which must not change by accident.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 use openraft::{BasicNode, LeaderId};
+use spliceway_protocol::messages::{AclOperation, AclPermission, AclResourceType, PatternType};
 use spliceway_protocol::{BrokerId, LeaderEpoch, Offset, Uuid};
 
 use crate::fixtures::{NODE, configs, create, remove, set_configs, topic_id};
 use crate::quorum::codec::Stored;
-use crate::quorum::frame::{decode_file, encode_file, encode_frame};
+use crate::quorum::frame::{HEADER_BYTES, decode_file, encode_file};
+use crate::quorum::log_file::{Directory, FILE_NAME, LogFile};
 use crate::quorum::types::{
     Entry, Item, LogId, MemberId, Membership, Payload, Snapshot, StoredMembership, Vote,
 };
 use crate::{
-    BrokerEpoch, BrokerState, ConfigTarget, Election, Image, Incarnation, LogReport, PartitionId,
-    PartitionState, Policy, Reassignment, Record, Registration, Topic,
+    Acl, AclPattern, AclRule, BrokerEpoch, BrokerState, ConfigTarget, Election, Flow, Image,
+    Incarnation, LogReport, PartitionId, PartitionState, Policy, QuotaEntity, QuotaName,
+    Reassignment, Record, Registration, ScramCredential, ScramMechanism, Topic,
 };
 
 const MEMBER: MemberId = MemberId { node: NODE, directory: Uuid([0xdd; 16]) };
@@ -113,18 +118,62 @@ fn frames() -> [Vec<Item>; 2] {
     [first, vec![Item::Truncate(2), Item::Snapshot(Box::new(snapshot))]]
 }
 
-fn version_1() -> Vec<u8> {
-    let lines = include_str!("version_1.hex").lines().filter_map(|line| line.split('#').next());
+fn access_records() -> [Record; 5] {
+    let acl = |name: &str| Acl {
+        pattern: AclPattern {
+            resource_type: AclResourceType::TOPIC,
+            pattern_type: PatternType::PREFIXED,
+            name: name.into(),
+        },
+        rule: AclRule {
+            principal: "U:a".into(),
+            host: "*".into(),
+            operation: AclOperation::DESCRIBE,
+            permission: AclPermission::ALLOW,
+        },
+    };
+    let credential = ScramCredential {
+        salt: vec![0x51],
+        stored_key: vec![0x52],
+        server_key: vec![0x53],
+        iterations: 4096,
+    };
+    let credentials = [(ScramMechanism::Sha256, credential.clone())].into();
+    let (mechanism, credential) = (ScramMechanism::Sha512, Some(credential));
+    let entity = QuotaEntity {
+        user: Some(QuotaName::Named("a".into())),
+        client_id: Some(QuotaName::Default),
+    };
+    [
+        Record::CreateAcl { acl: acl("t") },
+        Record::DeleteAcls { acls: vec![acl("u")] },
+        Record::IntroduceUser { user: "a".into(), credentials },
+        Record::SetCredential { user: "a".into(), mechanism, credential },
+        Record::SetQuotas {
+            entity,
+            rates: [(Flow::Produce, Some(9)), (Flow::Consume, None)].into(),
+        },
+    ]
+}
+
+/// What version 2 added: records, and a snapshot that holds what they make.
+fn version_2_items() -> Vec<Item> {
+    let mut image = Image::default();
+    access_records().iter().for_each(|record| _ = image.apply(record).unwrap());
+    vec![
+        Item::Entry(Entry { log_id: log_id(3), payload: Payload::Normal(access_records().into()) }),
+        Item::Snapshot(Box::new(Snapshot { image, ..Default::default() })),
+    ]
+}
+
+fn from_hex(text: &str) -> Vec<u8> {
+    let lines = text.lines().filter_map(|line| line.split('#').next());
     let digits: Vec<u32> = lines.flat_map(str::chars).filter_map(|c| c.to_digit(16)).collect();
     digits.chunks(2).map(|pair| (pair[0] << 4 | pair[1]) as u8).collect()
 }
 
-#[test]
-fn version_1_is_written_byte_for_byte() {
-    let [first, second] = frames();
-    let mut file = encode_file(MEMBER, &first).unwrap();
-    file.extend(encode_frame(MEMBER, file.len() as u64, &second).unwrap());
-    assert_eq!(file, version_1());
+fn version_1() -> Vec<u8> {
+    from_hex(include_str!("version_1.hex"))
 }
 
 #[test]
@@ -134,8 +183,38 @@ fn version_1_is_read() {
 }
 
 #[test]
+fn what_version_2_kept_is_written_byte_for_byte() {
+    let [first, _] = frames();
+    let file = encode_file(MEMBER, &first).unwrap();
+    assert_eq!(file[HEADER_BYTES..], version_1()[HEADER_BYTES..file.len()]);
+    let contents = decode_file(&encode_file(MEMBER, &frames().concat()).unwrap()).unwrap();
+    assert_eq!((contents.version, contents.items), (2, frames().concat()));
+}
+
+#[test]
+fn what_version_2_added_is_written_and_read_byte_for_byte() {
+    let bytes = from_hex(include_str!("version_2.hex"));
+    assert_eq!(version_2_items().to_bytes(), bytes);
+    assert_eq!(Vec::take(&mut &bytes[..]), Ok(version_2_items()));
+}
+
+#[test]
+fn a_file_of_version_1_is_upgraded_and_hidden_from_others() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join(FILE_NAME);
+    fs::write(&path, version_1()).unwrap();
+    let (mut file, items) = LogFile::open(Directory::lock(dir.path()).unwrap()).unwrap();
+    assert_eq!(items, frames().concat());
+    file.append(&version_2_items()).unwrap();
+
+    let contents = decode_file(&fs::read(&path).unwrap()).unwrap();
+    assert_eq!((contents.version, contents.items), (2, [items, version_2_items()].concat()));
+    assert_eq!(fs::metadata(&path).unwrap().mode() & 0o777, 0o600);
+}
+
+#[test]
 fn items_that_are_cut_short_or_have_false_counts_are_refused() {
-    let intact = frames().concat().to_bytes();
+    let intact = [frames().concat(), version_2_items()].concat().to_bytes();
     let mut refused = 0;
     for at in 0..intact.len() - 4 {
         assert!(Vec::<Item>::take(&mut &intact[..at]).is_err());

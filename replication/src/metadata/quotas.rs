@@ -1,0 +1,60 @@
+//! The byte rates that clients are held to, on each broker.
+
+use std::collections::BTreeMap;
+
+use imbl::OrdMap;
+
+/// One part of a [`QuotaEntity`].
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum QuotaName {
+    /// Each name that has no quota of its own.
+    Default,
+    Named(String),
+}
+
+/// Whom a quota is for. All who differ only in a part that is absent share it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct QuotaEntity {
+    pub user: Option<QuotaName>,
+    pub client_id: Option<QuotaName>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Flow {
+    Produce,
+    Consume,
+}
+
+/// Bytes a second.
+pub type Rates = BTreeMap<Flow, u64>;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Quotas(pub(crate) OrdMap<QuotaEntity, Rates>);
+
+impl Quotas {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&QuotaEntity, &Rates)> {
+        self.0.iter()
+    }
+
+    pub fn rate(&self, entity: &QuotaEntity, flow: Flow) -> Option<u64> {
+        self.0.get(entity)?.get(&flow).copied()
+    }
+
+    pub(super) fn set(&mut self, entity: &QuotaEntity, changes: &BTreeMap<Flow, Option<u64>>) {
+        let mut rates = self.0.remove(entity).unwrap_or_default();
+        for (flow, rate) in changes {
+            match rate {
+                Some(rate) => rates.insert(*flow, *rate),
+                None => rates.remove(flow),
+            };
+        }
+        if !rates.is_empty() {
+            self.0.insert(entity.clone(), rates);
+        }
+    }
+}
