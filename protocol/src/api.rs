@@ -63,6 +63,7 @@ apis! {
     14 SyncGroup 0..=5, flexible 4: SyncGroupRequest => SyncGroupResponse;
     15 DescribeGroups 0..=6, flexible 5: DescribeGroupsRequest => DescribeGroupsResponse;
     16 ListGroups 0..=5, flexible 3: ListGroupsRequest => ListGroupsResponse;
+    17 SaslHandshake 0..=1, flexible 2: SaslHandshakeRequest => SaslHandshakeResponse;
     18 ApiVersions 0..=5, flexible 3: ApiVersionsRequest => ApiVersionsResponse;
     19 CreateTopics 2..=7, flexible 5: CreateTopicsRequest => CreateTopicsResponse;
     20 DeleteTopics 1..=6, flexible 4: DeleteTopicsRequest => DeleteTopicsResponse;
@@ -80,6 +81,7 @@ apis! {
     32 DescribeConfigs 1..=4, flexible 4: DescribeConfigsRequest => DescribeConfigsResponse;
     33 AlterConfigs 0..=2, flexible 2: AlterConfigsRequest => AlterConfigsResponse;
     35 DescribeLogDirs 1..=5, flexible 2: DescribeLogDirsRequest => DescribeLogDirsResponse;
+    36 SaslAuthenticate 0..=2, flexible 2: SaslAuthenticateRequest => SaslAuthenticateResponse;
     37 CreatePartitions 0..=3, flexible 2: CreatePartitionsRequest => CreatePartitionsResponse;
     42 DeleteGroups 0..=3, flexible 2: DeleteGroupsRequest => DeleteGroupsResponse;
     43 ElectLeaders 0..=2, flexible 2: ElectLeadersRequest => ElectLeadersResponse;

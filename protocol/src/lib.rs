@@ -16,8 +16,10 @@ pub mod frame;
 pub mod group;
 mod ids;
 pub mod messages;
+pub mod sasl;
 #[cfg(test)]
 mod tests;
+pub mod tls;
 pub mod transaction;
 pub mod wire;
 

@@ -52,7 +52,7 @@ fn check_every_api(mut check: impl Check) {
         IncrementalAlterConfigsRequest DescribeClusterRequest ListConfigResourcesRequest
         DescribeTopicPartitionsRequest ElectLeadersRequest AlterPartitionReassignmentsRequest
         ListPartitionReassignmentsRequest DescribeQuorumRequest UnregisterBrokerRequest
-        AddRaftVoterRequest RemoveRaftVoterRequest
+        AddRaftVoterRequest RemoveRaftVoterRequest SaslHandshakeRequest SaslAuthenticateRequest
     );
     for api in (0..=i16::MAX).filter_map(ApiKey::from_wire) {
         assert!(checked.contains(&api), "add {api:?} to the list above");

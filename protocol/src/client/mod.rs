@@ -1,9 +1,13 @@
 //! A small blocking client for one connection, for tools and tests.
 
+mod security;
+
 use std::io::{self, Read, Write};
 use std::marker::PhantomData;
 
 use bytes::Bytes;
+
+pub use security::{Channel, Security};
 
 use crate::Request;
 use crate::frame::{self, LENGTH_BYTES, RequestHeader};
@@ -20,9 +24,13 @@ pub enum ClientError {
     Closed,
     #[error(transparent)]
     Io(io::Error),
+    #[error("the TLS handshake failed: {0}")]
+    Tls(io::Error),
+    #[error("cannot log in: {0}")]
+    Authentication(String),
     #[error("the response is malformed: {0}")]
     Malformed(#[from] DecodeError),
-    #[error("the response claims {0} bytes: is this a Kafka listener?")]
+    #[error("the response claims {0} bytes: is this a Kafka listener, and does it use TLS?")]
     TooLarge(usize),
     #[error("expected the response to request {expected}, and got that to {actual}")]
     OutOfOrder { expected: i32, actual: i32 },
@@ -74,6 +82,7 @@ impl<S: Read + Write> Client<S> {
         let mut buffer = Vec::new();
         frame::encode_request(&mut buffer, header, CLIENT_ID, request);
         self.stream.write_all(&buffer)?;
+        self.stream.flush()?;
         Ok(Sent { header, request: PhantomData })
     }
 
