@@ -13,20 +13,16 @@
 //! A member starts at the earliest offset where its group has none. On SIGTERM it closes its
 //! consumer. A topic that starts with `^` is a pattern for the broker to match.
 
-use std::ffi::OsString;
 use std::fmt;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
 
-use crate::harness::{entries, kafka_script, repository, run, run_with_input};
+use crate::harness::languages::{self, java, node, python};
+use crate::harness::{run, run_with_input};
 use crate::member::Member;
 use crate::{PARTITIONS, kcat};
 
 pub const NULL: &str = "NULL";
-
-const JAVA_CLIENT_JARS: [&str; 5] = ["kafka-clients", "slf4j-api", "lz4", "snappy", "zstd"];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Line {
@@ -144,7 +140,7 @@ impl Program {
     /// `None` for kcat, which has a command line of its own.
     fn command(self) -> Option<Command> {
         match self {
-            Self::Java => Some(java()),
+            Self::Java => Some(java("Client")),
             Self::Kcat => None,
             Self::ConfluentKafka => Some(python("confluent_client.py")),
             Self::KafkaPython => Some(python("kafka_python_client.py")),
@@ -152,72 +148,13 @@ impl Program {
             Self::FranzGo => Some(go("franz-go")),
             Self::Sarama => Some(go("sarama")),
             Self::KafkaGo => Some(go("kafka-go")),
-            Self::KafkaJs => Some(node()),
+            Self::KafkaJs => Some(node("client.js")),
         }
     }
 }
 
-fn source(path: &str) -> PathBuf {
-    repository("broker/tests/clients").join(path)
-}
-
-fn built(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_TARGET_TMPDIR")).join(name)
-}
-
-/// Without a time limit, since a first build may download.
-fn build(command: &mut Command) {
-    let status = command.status();
-    let built = status.as_ref().is_ok_and(|status| status.success());
-    assert!(built, "{command:?} failed ({status:?}); scripts/test installs what it needs");
-}
-
-fn java() -> Command {
-    static CLASS_PATH: LazyLock<OsString> = LazyLock::new(|| {
-        let classes = built("java-client");
-        let kafka = run(&mut kafka_script(["classpath"]));
-        // With the broker's jars too, and so with a logger, each start costs half as much again.
-        let mut jars = entries(Path::new(kafka.trim()).parent().unwrap());
-        let is_needed = |name: &str| JAVA_CLIENT_JARS.iter().any(|it| name.starts_with(it));
-        jars.retain(|jar| is_needed(&jar.file_name().unwrap().to_string_lossy()));
-        let class_path = std::env::join_paths(jars.iter().chain([&classes])).unwrap();
-        let mut javac = Command::new("javac");
-        javac.args(["-proc:none", "-cp"]).arg(&class_path).arg("-d").arg(classes);
-        build(javac.arg(source("java/Client.java")));
-        class_path
-    });
-    let mut command = Command::new("java");
-    command.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dfile.encoding=UTF-8"]);
-    command.args(["-Dstdout.encoding=UTF-8", "-cp"]).arg(&*CLASS_PATH).arg("Client");
-    command
-}
-
-fn python(script: &str) -> Command {
-    let home = || std::env::home_dir().expect("a home directory").join(".cache");
-    let cache = std::env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from);
-    let interpreter = cache.join("spliceway/venv/bin/python");
-    assert!(interpreter.exists(), "{} is missing: run scripts/test", interpreter.display());
-    let mut command = Command::new(interpreter);
-    command.args(["-B", "-X", "utf8"]).arg(source("python").join(script));
-    command
-}
-
 fn go(library: &str) -> Command {
-    static BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
-        let binary = built("go-client");
-        let mut go = Command::new("go");
-        build(go.current_dir(source("go")).args(["build", "-buildvcs=false", "-o"]).arg(&binary));
-        binary
-    });
-    let mut command = Command::new(&*BINARY);
+    let mut command = languages::go("");
     command.arg(library);
-    command
-}
-
-fn node() -> Command {
-    let packages = source("node/node_modules");
-    assert!(packages.exists(), "{} is missing: run scripts/test", packages.display());
-    let mut command = Command::new("node");
-    command.arg(source("node/client.js"));
     command
 }

@@ -9,6 +9,7 @@ mod connection;
 mod group;
 pub mod group_requests;
 mod kafka;
+pub mod languages;
 mod load;
 pub mod moves;
 mod observe;
