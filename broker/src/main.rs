@@ -9,6 +9,9 @@ mod controller;
 mod engine;
 mod follower;
 mod group;
+mod logging;
+#[cfg(test)]
+mod manual;
 mod node;
 mod partition;
 mod security;

@@ -1,15 +1,12 @@
 //! `spliceway serve`.
 
 use std::env;
-use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 use super::Failure;
+use crate::logging;
 use crate::settings::{CONFIG_VARIABLE, GROUPS, Kind, Setting, Sources};
 
 const AFTER_HELP: &str = "\
@@ -21,6 +18,11 @@ A SIZE may end in KiB, MiB, GiB or TiB, and a TIME in us, ms, s, min, h or d. Th
 largest value that a number may have.";
 
 pub(super) fn command() -> Command {
+    Command::new("serve").about("Run a broker").args(arguments()).after_help(AFTER_HELP)
+}
+
+/// Every way to give a setting on the command line.
+pub(super) fn arguments() -> impl Iterator<Item = Arg> {
     let config = Arg::new("config")
         .long("config")
         .value_name("FILE")
@@ -35,23 +37,31 @@ pub(super) fn command() -> Command {
     let flags = GROUPS.iter().flat_map(|group| {
         group.settings.iter().map(|setting| flag(setting).help_heading(group.title))
     });
-    Command::new("serve")
-        .about("Run a broker")
-        .args([config, set])
-        .args(flags)
-        .after_help(AFTER_HELP)
+    [config, set].into_iter().chain(flags)
 }
 
-pub(super) fn run(arguments: &ArgMatches) -> Result<(), Failure> {
+pub(super) fn sources(arguments: &ArgMatches) -> Sources {
     let file_variable = env::var_os(CONFIG_VARIABLE).filter(|path| !path.is_empty());
-    let sources = Sources {
+    Sources {
         file: arguments.get_one("config").cloned().or(file_variable.map(PathBuf::from)),
         variables: env::vars_os().collect(),
         arguments: assignments(arguments),
-    };
-    let settings = sources.load().map_err(|error| Failure::Usage(error.into()))?;
-    start_logging(settings.log_level);
-    crate::server::run(settings).map_err(Failure::Run)
+    }
+}
+
+pub(super) fn run(arguments: &ArgMatches) -> Result<(), Failure> {
+    let read = sources(arguments).read();
+    let (settings, ignored) = read.map_err(|error| Failure::Usage(error.into()))?;
+    logging::start(&settings);
+    ignored.iter().for_each(|sentence| tracing::warn!("{sentence}"));
+    let is_json = settings.logs_json();
+    crate::server::run(settings).map_err(|error| {
+        if is_json {
+            tracing::error!("{error:#}");
+            std::process::exit(1);
+        }
+        Failure::Run(error)
+    })
 }
 
 fn flag(setting: &Setting) -> Arg {
@@ -94,20 +104,6 @@ fn assignments(arguments: &ArgMatches) -> Vec<(String, String)> {
     }
     all.sort();
     all.into_iter().map(|(_, assignment)| assignment).collect()
-}
-
-fn start_logging(level: LevelFilter) {
-    // openraft reports every attempt to reach a node that is down as an error.
-    let raft = if level >= LevelFilter::DEBUG { LevelFilter::WARN } else { LevelFilter::OFF };
-    let filter = Targets::new().with_default(level).with_target("openraft", raft);
-    let colour = io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none();
-    let format = tracing_subscriber::fmt::layer()
-        .with_writer(io::stderr)
-        .with_ansi(colour)
-        .with_target(false)
-        // Reporting that standard error is closed, on standard error, would panic.
-        .log_internal_errors(false);
-    tracing_subscriber::registry().with(format).with(filter).init();
 }
 
 #[cfg(test)]

@@ -26,10 +26,10 @@ use stopping::Signals;
 
 use crate::cluster::{self, Addresses, Cluster};
 use crate::controller::Controller;
-use crate::group;
 use crate::node::Node;
 use crate::settings::{Address, Settings};
 use crate::shard::{Deliveries, Mailbox, Shard};
+use crate::{group, logging};
 
 /// The quorum's directory, inside `metadata.log.dir`.
 const QUORUM_DIR: &str = "__metadata";
@@ -183,5 +183,6 @@ fn announce(node: &Node, host: &Host, address: SocketAddr, addresses: &Addresses
         dirs.join(","),
         cluster.unwrap_or_default(),
     );
+    let banner = if node.settings.logs_json() { logging::json_notice(&banner) } else { banner };
     let _nobody_is_reading = std::io::stdout().write_all(banner.as_bytes());
 }

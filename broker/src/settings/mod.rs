@@ -3,7 +3,9 @@
 
 mod describe;
 mod dynamic;
+mod foreign;
 mod kind;
+mod kraft;
 #[cfg(test)]
 mod reference;
 mod sources;
@@ -155,6 +157,10 @@ impl Settings {
     /// The directory of the metadata quorum.
     pub fn metadata_dir(&self) -> &Path {
         self.metadata_log_dir.as_ref().unwrap_or(&self.log_dirs[0])
+    }
+
+    pub fn logs_json(&self) -> bool {
+        self.log_format == "json"
     }
 
     pub fn serves_from_followers(&self) -> bool {

@@ -1,14 +1,11 @@
 //! Keeps the tables of `docs/settings.md` in step with the table of settings.
 
 use std::fmt::Write;
-use std::{env, fs};
 
+use super::foreign::{FIXED, IGNORED};
 use super::table::{TOPIC_ONLY, UNSUPPORTED};
 use super::{GROUPS, Setting};
-
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/settings.md");
-const MARKER: &str =
-    "<!-- The rest is generated: UPDATE_DOCS=1 cargo test -p spliceway settings -->\n";
+use crate::manual::assert_generated;
 
 fn row(setting: &Setting) -> String {
     let names: Vec<_> = setting.names().map(|name| format!("`{name}`")).collect();
@@ -40,16 +37,28 @@ fn tables() -> Result<String, std::fmt::Error> {
             None => writeln!(page, "| `{name}` | No |")?,
         }
     }
+    foreign_tables(&mut page)?;
     Ok(page)
+}
+
+fn foreign_tables(page: &mut String) -> std::fmt::Result {
+    writeln!(page, "\n## Kafka's settings that are ignored\n\n| They are | Keys |\n|---|---|")?;
+    for (reason, keys) in IGNORED {
+        let keys = keys.split(' ').filter(|key| Setting::find(key).is_none());
+        writeln!(page, "| {reason} | `{}` |", keys.collect::<Vec<_>>().join("`, `"))?;
+    }
+    writeln!(
+        page,
+        "\n## Kafka's settings with one value\n\n| Key | Value | Since |\n|---|---|---|"
+    )?;
+    for (key, only, why) in FIXED.iter().filter(|(key, ..)| Setting::find(key).is_none()) {
+        let only = if only.is_empty() { "empty".into() } else { format!("`{only}`") };
+        writeln!(page, "| `{key}` | {only} | {why} |")?;
+    }
+    Ok(())
 }
 
 #[test]
 fn the_manual_matches_the_table() {
-    let page = fs::read_to_string(PAGE).unwrap();
-    let (prose, _) = page.split_once(MARKER).expect("the page has its marker");
-    let expected = format!("{prose}{MARKER}{}", tables().unwrap());
-    if env::var_os("UPDATE_DOCS").is_some() {
-        fs::write(PAGE, &expected).unwrap();
-    }
-    assert!(fs::read_to_string(PAGE).unwrap() == expected, "docs/settings.md is stale. {MARKER}");
+    assert_generated("settings", &tables().unwrap());
 }

@@ -1,5 +1,6 @@
 //! Reads settings from a properties file, the environment and the command line.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
@@ -8,8 +9,9 @@ use std::path::{Path, PathBuf};
 use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 use java_properties::{LineContent, PropertiesIter};
 
-use super::table::{REPLACED, TOPIC_DEFAULTS};
-use super::{Given, Setting, Settings, closest};
+use super::foreign::{self, REPLACED, Verdict};
+use super::table::TOPIC_DEFAULTS;
+use super::{Given, Setting, Settings, closest, kraft};
 
 const PREFIX: &str = "SPLICEWAY_";
 
@@ -34,7 +36,13 @@ pub struct Sources {
 }
 
 impl Sources {
+    #[cfg(test)]
     pub fn load(self) -> Result<Settings, InvalidSettings> {
+        self.read().map(|(settings, _)| settings)
+    }
+
+    /// The settings, and sentences that name the keys which were ignored.
+    pub fn read(self) -> Result<(Settings, Vec<String>), InvalidSettings> {
         let mut loader = Loader::default();
         if let Some(path) = &self.file {
             loader.read_file(path);
@@ -52,11 +60,12 @@ impl Sources {
         let settings = Settings::from_given(loader.given);
         loader.problems.extend(settings.topic_defaults.check().err());
         loader.problems.extend(settings.group_problems());
+        loader.problems.extend(kraft::check(&settings, &loader.ignored).err());
         if loader.problems.is_empty() {
             loader.problems.extend(settings.check_cluster().err());
         }
         if loader.problems.is_empty() {
-            Ok(settings)
+            Ok((settings, name_ignored(&loader.ignored)))
         } else {
             Err(InvalidSettings(loader.problems))
         }
@@ -68,6 +77,8 @@ struct Loader {
     given: Given,
     /// What the source that is being read has given so far.
     source: Given,
+    /// Kafka's keys that mean nothing here, with their values.
+    ignored: BTreeMap<String, String>,
     problems: Vec<String>,
 }
 
@@ -85,13 +96,11 @@ impl Loader {
     fn assign(&mut self, place: &str, key: &str, text: &str, spell: fn(&str) -> String) {
         let name = spell(key);
         let Some(setting) = Setting::find(key) else {
-            let advice = match suggestion(key) {
-                Some(known) => format!("did you mean {}?", spell(known)),
-                None => "`spliceway serve --help` lists the settings".into(),
-            };
-            return self.problems.push(format!("unknown setting {name} {place}; {advice}"));
+            return self.assign_foreign(place, key, text, spell);
         };
-        if let Some(value) = setting.kind.read_with_units(text) {
+        if foreign::means_unset(key, text) {
+            self.source.0.remove(setting.key);
+        } else if let Some(value) = setting.kind.read_with_units(text) {
             self.source.0.insert(setting.key, value);
         } else if text.trim().is_empty() && setting.default.is_none() {
             // `broker.rack=` in a template means that there is none.
@@ -103,12 +112,35 @@ impl Loader {
         }
     }
 
+    fn assign_foreign(&mut self, place: &str, key: &str, text: &str, spell: fn(&str) -> String) {
+        let name = spell(key);
+        let guess = || suggestion(key).map(|known| format!("; did you mean {}?", spell(known)));
+        let problem = match foreign::judge(key, text) {
+            Verdict::Holds => return,
+            Verdict::Ignored(_) => return drop(self.ignored.insert(key.into(), text.into())),
+            Verdict::Refused(why) => format!("{name} {place} {why}"),
+            Verdict::Guards => {
+                // Anything further off is more likely one of Kafka's own than a slip.
+                let is_slip = |known| strsim::damerau_levenshtein(key, known) <= 2;
+                let guess = guess().filter(|_| suggestion(key).is_some_and(is_slip));
+                let guess = guess.unwrap_or_default();
+                format!("{name} {place} is a security setting that cannot be honoured{guess}")
+            }
+            Verdict::Unknown => {
+                let advice = guess().unwrap_or("; `spliceway serve --help` lists them all".into());
+                format!("unknown setting {name} {place}{advice}")
+            }
+        };
+        self.problems.push(problem);
+    }
+
     fn read_file(&mut self, path: &Path) {
         let file = path.display();
         let text = match read_text(path) {
             Ok(text) => text,
             Err(error) => return self.problems.push(format!("cannot read {file}: {error}")),
         };
+        let mut has_dirs = false;
         for line in PropertiesIter::new_with_encoding(text.as_bytes(), UTF_8) {
             let line = match line {
                 Ok(line) => line,
@@ -116,12 +148,29 @@ impl Loader {
             };
             let place = format!("in {file}, line {}", line.line_number());
             let LineContent::KVPair(key, value) = line.content() else { continue };
-            if value.contains(" #") || value.contains("\t#") {
-                self.problems.push(format!("the comment after {key} {place} needs its own line"));
-            } else if !(key.trim().is_empty() && value.trim().is_empty()) {
-                self.assign(&place, key.trim(), value, str::to_owned);
+            has_dirs |= key == "log.dirs";
+            // In Kafka, `log.dir` counts only without `log.dirs`, whichever comes last.
+            if !(has_dirs && key == "log.dir") {
+                self.read_pair(&place, key.trim(), value);
             }
         }
+    }
+
+    fn read_pair(&mut self, place: &str, key: &str, value: &str) {
+        if key.is_empty() && value.trim().is_empty() {
+            return;
+        }
+        if !looks_like_a_key(key) {
+            // It may be a piece of a private key, so it is not shown.
+            let advice = "a value that goes on needs a backslash at the end of the line before";
+            return self.problems.push(format!("expected KEY=VALUE {place}; {advice}"));
+        }
+        if Setting::find(key).is_some() && (value.contains(" #") || value.contains("\t#")) {
+            return self
+                .problems
+                .push(format!("the comment after {key} {place} needs its own line"));
+        }
+        self.assign(place, key, value, str::to_owned);
     }
 
     fn read_variable(&mut self, name: &str, value: Option<&str>) {
@@ -138,6 +187,23 @@ impl Loader {
             }
         }
     }
+}
+
+/// One sentence for each reason.
+fn name_ignored(ignored: &BTreeMap<String, String>) -> Vec<String> {
+    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+    for (key, value) in ignored {
+        if let Verdict::Ignored(reason) = foreign::judge(key, value) {
+            by_reason.entry(reason).or_default().push(key.as_str());
+        }
+    }
+    let sentence = |(reason, keys): (_, Vec<_>)| format!("ignoring {}: {reason}", keys.join(", "));
+    by_reason.into_iter().map(sentence).collect()
+}
+
+fn looks_like_a_key(key: &str) -> bool {
+    let is_plain = key.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    is_plain && (key.contains('.') || suggestion(key).is_some())
 }
 
 fn variable_name(key: &str) -> String {
@@ -159,7 +225,7 @@ fn suggestion(key: &str) -> Option<&'static str> {
     let broker_form = TOPIC_DEFAULTS.iter().find(|setting| setting.topic == Some(key));
     replacement
         .or(broker_form.map(|setting| setting.key))
-        .or_else(|| closest(key, Setting::all().flat_map(Setting::names)))
+        .or_else(|| closest(key, Setting::all().flat_map(Setting::names).chain(foreign::keys())))
 }
 
 /// Decodes by the byte order mark, else as UTF-8, else as the Latin-1 that Java assumes.

@@ -103,6 +103,8 @@ settings! {
         log_level: LevelFilter =
             key("log.level", Kind::OneOf(&["error", "warn", "info", "debug", "trace"]))
                 .default("info");
+        /// Whether those messages are lines of text or of JSON.
+        log_format: String = key("log.format", Kind::OneOf(&["text", "json"])).default("text");
     }
 
     "Cluster" {
@@ -433,14 +435,4 @@ pub(super) const UNSUPPORTED: &[(&str, Option<(Kind, &str)>)] = &[
     ("remote.log.copy.disable", Some((Kind::Bool, "false"))),
     ("remote.log.delete.on.disable", Some((Kind::Bool, "false"))),
     ("remote.storage.enable", Some((Kind::Bool, "false"))),
-];
-
-/// Keys of a Kafka `server.properties` whose job another setting does here.
-pub(super) const REPLACED: &[(&str, &str)] = &[
-    ("advertised.listeners", "advertise"),
-    ("controller.quorum.bootstrap.servers", "voters"),
-    ("listeners", "listen"),
-    ("num.io.threads", "shards"),
-    ("num.network.threads", "shards"),
-    ("port", "listen"),
 ];

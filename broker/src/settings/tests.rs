@@ -99,7 +99,8 @@ fn both_ends_of_every_range_fit_their_types() {
                 Err(conflict) => assert_eq!(conflict.matches("group.").count(), 2, "{conflict}"),
             }
         }
-        for beyond in [i128::from(min) - 1, i128::from(max) + 1] {
+        let beyond = [i128::from(min) - 1, i128::from(max) + 1].map(|it| it.to_string());
+        for beyond in beyond.iter().filter(|it| !foreign::means_unset(setting.key, it)) {
             assert_refused(load("", "", &format!("{}={beyond}", setting.key)), setting.key);
         }
     }
@@ -176,6 +177,53 @@ fn files_are_read_as_editors_save_them() {
     }
     assert_eq!(load("broker.rack=", "", "").unwrap().broker_rack, None);
     assert_refused(load("log.dirs=/a # fast disk", "", ""), "needs its own line");
+}
+
+#[test]
+fn kafkas_other_keys_are_named_by_reason() {
+    let arguments = pairs("num.io.threads=8 zookeeper.ssl.client.enable=true background.threads=1");
+    let (_, ignored) = Sources { arguments, ..Sources::default() }.read().unwrap();
+    assert!(ignored[0].starts_with("ignoring zookeeper.ssl.client.enable: for ZooKeeper"));
+    assert!(ignored[1].starts_with("ignoring background.threads, num.io.threads: for the JVM"));
+    assert_eq!(ignored.len(), 2);
+    assert_refused(load("num.io.thraeds=8", "", ""), "did you mean num.io.threads?");
+}
+
+#[test]
+fn what_would_change_behaviour_is_not_ignored() {
+    load("log.cleaner.enable=TRUE\ncreate.topic.policy.class.name=", "", "").unwrap();
+    assert_refused(load("log.cleaner.enable=false", "", ""), "line 1 can only be true");
+    assert_refused(load("create.topic.policy.class.name=a.B", "", ""), "Java plugins");
+    assert_refused(load("remote.log.storage.system.enable=true", "", ""), "no tiered storage");
+}
+
+#[test]
+fn refusals_do_not_show_secrets() {
+    for file in [
+        "delegation.token.secret.key=hunter2",
+        "listener.name.a.gssapi.sasl.kerberos.service.name=hunter2",
+        "MIIEvQIBADANBgkqhkiG9w0BAQEFAAShunter2",
+        "  user_hunter2=\"a\";",
+    ] {
+        let refusal = load(file, "", "").unwrap_err();
+        assert!(refusal.contains("line 1") && !refusal.contains("hunter2"), "{refusal}");
+    }
+}
+
+#[test]
+fn kafkas_ways_to_leave_things_unset() {
+    let file = "broker.id=-1\nqueued.max.request.bytes=-1\nlog.dirs=/a\nlog.dir=/tmp/kafka-logs";
+    let settings = load(file, "", "").unwrap();
+    assert_eq!((settings.node_id, settings.queued_max_request_bytes), (None, None));
+    assert_eq!(settings.log_dirs, [Path::new("/a")]);
+}
+
+#[test]
+fn a_node_of_a_kraft_cluster_does_not_found_its_own() {
+    let with_quorum = |list| load(format!("controller.quorum.bootstrap.servers={list}"), "", "");
+    assert_refused(with_quorum("localhost:9093,localhost:9095"), "list the voters");
+    assert_refused(load("process.roles=broker", "", ""), "list the voters");
+    assert_refused(load("process.roles=controller", "", ""), "lacks broker");
 }
 
 #[test]
