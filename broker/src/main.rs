@@ -1,5 +1,6 @@
 //! The `spliceway` binary: a Kafka-compatible broker with one thread per core.
 
+mod access;
 mod api;
 mod catalog;
 mod cli;

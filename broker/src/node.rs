@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use spliceway_protocol::BrokerId;
 
+use crate::access::quota::Meters;
 use crate::cluster::Cluster;
 use crate::controller::Controller;
 use crate::group;
@@ -16,6 +17,7 @@ pub struct Node {
     pub settings: Settings,
     pub cluster: Cluster,
     pub controller: Controller,
+    pub meters: Meters,
     pub groups: Arc<group::Config>,
     /// The segment files that logs keep open. Responses may hold as many again.
     pub max_open_files: usize,

@@ -54,6 +54,16 @@ pub fn client_id(frame: &Bytes) -> Option<String> {
     RequestHeader::read(&mut reader).and_then(|_| Wire::decode(&mut reader)).ok()?
 }
 
+/// The same without a copy or a check. Empty if there is none.
+pub fn client_id_bytes(frame: &[u8]) -> &[u8] {
+    const AFTER_FIXED_FIELDS: usize = 8;
+    let id = frame.get(AFTER_FIXED_FIELDS..).and_then(|rest| {
+        let (length, rest) = rest.split_first_chunk()?;
+        rest.get(..usize::try_from(i16::from_be_bytes(*length)).ok()?)
+    });
+    id.unwrap_or_default()
+}
+
 /// Decodes the request in `frame`, which excludes its length. Like Kafka, ignores trailing bytes.
 pub fn decode_request<R: Request>(frame: &Bytes) -> Result<R, DecodeError> {
     let mut reader = Reader::new(frame, CLASSIC);

@@ -1,11 +1,13 @@
 //! AlterPartitionReassignments: starts, redirects and cancels moves (KIP-455).
 
 use spliceway_protocol::messages::{
-    AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse, ReassignedTopic,
+    AclOperation, AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse,
+    ReassignedTopic,
 };
 
 use super::Context;
-use crate::controller::partitions;
+use crate::access::Resource;
+use crate::controller::{Refusal, partitions};
 
 pub(super) async fn handle(
     cx: &Context,
@@ -15,9 +17,12 @@ pub(super) async fn handle(
     let asked =
         request.topics.iter().flat_map(|topic| topic.partitions.iter().map(|it| (&topic.name, it)));
     let asked: Vec<_> = asked.collect();
-    let results = cx.node().controller.change(&asked, false, |image, (topic, partition)| {
-        partitions::reassign(image, topic, partition, allow_replication_factor_change)
-    });
+    let permitted = cx.permit(AclOperation::ALTER, Resource::Cluster);
+    let (error_code, error_message) = Refusal::to_wire(permitted.clone());
+    let results =
+        cx.node().controller.change_if(permitted, &asked, false, |image, (topic, partition)| {
+            partitions::reassign(image, topic, partition, allow_replication_factor_change)
+        });
 
     let mut results = results.await.into_iter();
     let topics = request.topics.iter().map(|topic| {
@@ -28,6 +33,8 @@ pub(super) async fn handle(
     });
     AlterPartitionReassignmentsResponse {
         allow_replication_factor_change,
+        error_code,
+        error_message,
         topics: topics.collect(),
         ..Default::default()
     }

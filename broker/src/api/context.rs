@@ -8,7 +8,9 @@ use std::sync::Arc;
 use spliceway_protocol::Uuid;
 use spliceway_replication::Image;
 
+use super::authorization::Guard;
 use super::fetch::Sessions;
+use crate::access::quota::Throttle;
 use crate::catalog::Home;
 use crate::connection::Peer;
 use crate::group::Caller;
@@ -23,6 +25,8 @@ pub struct Context {
     pub(super) client_id: String,
     pub shard: Rc<Shard>,
     pub peer: Rc<Peer>,
+    pub throttle: Throttle,
+    pub(super) guard: Guard,
     pub(super) fetch_sessions: RefCell<Sessions>,
 }
 
@@ -46,6 +50,8 @@ impl Context {
             version: 0,
             has_next_request: false,
             client_id: String::new(),
+            guard: Guard::new(&shard.node.settings, &peer),
+            throttle: Throttle::default(),
             shard,
             peer,
             fetch_sessions: RefCell::default(),
@@ -59,7 +65,12 @@ impl Context {
     pub(super) fn caller(&self) -> Caller {
         // The slash is how Java prints an address, and tools expect it.
         let host = format!("/{}", self.peer.remote.ip().to_canonical());
-        Caller { version: self.version, client_id: self.client_id.clone(), host }
+        Caller {
+            version: self.version,
+            client_id: self.client_id.clone(),
+            host,
+            identity: self.identity(),
+        }
     }
 
     /// The metadata that this shard has applied.

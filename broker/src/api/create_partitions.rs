@@ -1,10 +1,11 @@
 //! CreatePartitions: adds partitions to topics.
 
 use spliceway_protocol::messages::{
-    CreatePartitionsRequest, CreatePartitionsResponse, CreatePartitionsResult,
+    AclOperation, CreatePartitionsRequest, CreatePartitionsResponse, CreatePartitionsResult,
 };
 
 use super::Context;
+use crate::access::Resource;
 use crate::controller::topics::Planner;
 use crate::controller::{Refusal, mark_repeated};
 
@@ -17,7 +18,11 @@ pub(super) async fn handle(
     let mut planner = Planner::new(&node.settings, node.id);
     let results = node
         .controller
-        .change(&topics, request.validate_only, |image, topic| planner.grow(image, topic.get()?))
+        .change(&topics, request.validate_only, |image, topic| {
+            let topic = topic.get()?;
+            cx.permit(AclOperation::ALTER, Resource::Topic(&topic.name))?;
+            planner.grow(image, topic)
+        })
         .await;
 
     let results = topics.into_iter().zip(results).map(|(topic, result)| {

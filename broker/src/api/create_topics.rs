@@ -1,10 +1,13 @@
 //! CreateTopics.
 
+use spliceway_protocol::ErrorCode;
 use spliceway_protocol::messages::{
-    CreateTopicsRequest, CreateTopicsResponse, CreatedConfig, CreatedTopic, DescribedConfig,
+    AclOperation, CreateTopicsRequest, CreateTopicsResponse, CreatedConfig, CreatedTopic,
+    DescribedConfig,
 };
 
 use super::Context;
+use crate::access::Resource;
 use crate::controller::mark_repeated;
 use crate::controller::topics::{NewTopic, Planner};
 use crate::settings::Layers;
@@ -15,7 +18,11 @@ pub(super) async fn handle(cx: &Context, request: CreateTopicsRequest) -> Create
     let mut planner = Planner::new(&node.settings, node.id);
     let results = node
         .controller
-        .change(&topics, request.validate_only, |image, topic| planner.create(image, topic.get()?))
+        .change(&topics, request.validate_only, |image, topic| {
+            let topic = topic.get()?;
+            cx.permit_on_topic_or_cluster(AclOperation::CREATE, &topic.name)?;
+            planner.create(image, topic)
+        })
         .await;
 
     let topics = topics.into_iter().zip(results).map(|(topic, result)| match result {
@@ -31,6 +38,15 @@ pub(super) async fn handle(cx: &Context, request: CreateTopicsRequest) -> Create
 }
 
 fn created(cx: &Context, name: String, topic: &NewTopic) -> CreatedTopic {
+    if !cx.may(AclOperation::DESCRIBE_CONFIGS, Resource::Topic(&name)) {
+        let topic_config_error_code = ErrorCode::TOPIC_AUTHORIZATION_FAILED;
+        return CreatedTopic {
+            name,
+            topic_id: topic.id,
+            topic_config_error_code,
+            ..Default::default()
+        };
+    }
     let (node, image) = (cx.node(), cx.image());
     let layers = Layers::new(&node.settings, &image, node.id)
         .with_topic(&topic.configs)

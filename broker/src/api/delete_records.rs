@@ -4,12 +4,13 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use spliceway_protocol::messages::{
-    DeleteRecordsPartitionResult, DeleteRecordsRequest, DeleteRecordsResponse,
+    AclOperation, DeleteRecordsPartitionResult, DeleteRecordsRequest, DeleteRecordsResponse,
     DeleteRecordsTopicResult,
 };
 use spliceway_protocol::{ErrorCode, Offset};
 
 use super::Context;
+use crate::access::Resource;
 use crate::controller::topics::is_internal;
 use crate::engine;
 use crate::partition::Partition;
@@ -20,7 +21,8 @@ pub(super) async fn handle(cx: &Context, request: DeleteRecordsRequest) -> Delet
     let catalog = &cx.shard.catalog().clone();
     let deadline = Instant::now() + Duration::from_millis(request.timeout_ms.max(0) as u64);
     let asked = request.topics.iter().flat_map(|topic| {
-        let route = move |index| match catalog.route(&topic.name, index) {
+        let permitted = cx.check(AclOperation::DELETE, Resource::Topic(&topic.name));
+        let route = move |index| match permitted.and_then(|()| catalog.route(&topic.name, index)) {
             Ok(_) if is_internal(&topic.name) => Err(ErrorCode::INVALID_TOPIC_EXCEPTION),
             route => route,
         };

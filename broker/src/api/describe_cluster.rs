@@ -5,7 +5,8 @@ use spliceway_protocol::messages::{
     DescribeClusterRequest, DescribeClusterResponse, DescribedBroker, NodeEndpoint,
 };
 
-use super::{Context, brokers, operations};
+use super::{Context, brokers};
+use crate::access::Resource;
 
 const BROKERS: i8 = 1;
 const CONTROLLERS: i8 = 2;
@@ -33,9 +34,9 @@ pub(super) async fn handle(
         cluster_id: image.cluster_id().to_string(),
         controller_id: brokers::controller_id(cx, active),
         brokers: described.collect(),
-        cluster_authorized_operations: operations::if_wanted(
+        cluster_authorized_operations: cx.authorized_operations(
             request.include_cluster_authorized_operations,
-            operations::ON_CLUSTER,
+            Resource::Cluster,
         ),
         ..Default::default()
     }

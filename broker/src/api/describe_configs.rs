@@ -2,7 +2,7 @@
 
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::messages::{
-    DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResponse,
+    AclOperation, DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResponse,
     DescribeConfigsResult, DescribedConfig,
 };
 use spliceway_replication::ConfigTarget;
@@ -49,6 +49,7 @@ fn describe(
     resource: &DescribeConfigsResource,
 ) -> Result<Vec<DescribedConfig>, Refusal> {
     let (node, image, name) = (cx.node(), cx.image(), &resource.resource_name);
+    cx.permit_on_configs(AclOperation::DESCRIBE_CONFIGS, resource.resource_type, name)?;
     let layers = Layers::new(&node.settings, &image, node.id);
     Ok(match configs::target(&image, resource.resource_type, name)? {
         ConfigTarget::Topic(_) => {

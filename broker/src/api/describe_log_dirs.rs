@@ -4,15 +4,20 @@ use std::collections::{BTreeMap, HashSet};
 
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::messages::{
-    DescribeLogDirsRequest, DescribeLogDirsResponse, DescribedLogDir, LogDirPartition, LogDirTopic,
+    AclOperation, DescribeLogDirsRequest, DescribeLogDirsResponse, DescribedLogDir,
+    LogDirPartition, LogDirTopic,
 };
 
 use super::Context;
+use crate::access::Resource;
 
 pub(super) async fn handle(
     cx: &Context,
     request: DescribeLogDirsRequest,
 ) -> DescribeLogDirsResponse {
+    if let Err(error_code) = cx.check(AclOperation::DESCRIBE, Resource::Cluster) {
+        return DescribeLogDirsResponse { error_code, ..Default::default() };
+    }
     let asked: Option<HashSet<(&str, i32)>> = request.topics.as_ref().map(|topics| {
         let partitions = topics
             .iter()

@@ -2,16 +2,20 @@
 
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::messages::{
-    DescribeQuorumRequest, DescribeQuorumResponse, DescribedQuorum, DescribedQuorumTopic,
-    QuorumListener, QuorumNode, QuorumPartition, QuorumReplica, QuorumTopic,
+    AclOperation, DescribeQuorumRequest, DescribeQuorumResponse, DescribedQuorum,
+    DescribedQuorumTopic, QuorumListener, QuorumNode, QuorumPartition, QuorumReplica, QuorumTopic,
 };
 use spliceway_replication::{Description, MemberStatus};
 
 use super::Context;
+use crate::access::Resource;
 use crate::controller::Refusal;
 use crate::settings::Address;
 
 pub(super) async fn handle(cx: &Context, request: DescribeQuorumRequest) -> DescribeQuorumResponse {
+    if let Err(refusal) = cx.permit(AclOperation::DESCRIBE, Resource::Cluster) {
+        return refused(refusal);
+    }
     if request != DescribeQuorumRequest::of_metadata() {
         let topics = request.topics.into_iter().map(unknown).collect();
         return DescribeQuorumResponse { topics, ..Default::default() };
@@ -25,12 +29,12 @@ pub(super) async fn handle(cx: &Context, request: DescribeQuorumRequest) -> Desc
             nodes: quorum.members.iter().filter(|member| member.is_voter).map(node).collect(),
             ..Default::default()
         },
-        Err(Refusal { code, message }) => DescribeQuorumResponse {
-            error_code: code,
-            error_message: Some(message),
-            ..Default::default()
-        },
+        Err(refusal) => refused(refusal),
     }
+}
+
+fn refused(Refusal { code, message }: Refusal) -> DescribeQuorumResponse {
+    DescribeQuorumResponse { error_code: code, error_message: Some(message), ..Default::default() }
 }
 
 fn unknown(QuorumTopic { topic_name, partitions }: QuorumTopic) -> DescribedQuorumTopic {

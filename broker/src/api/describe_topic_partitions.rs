@@ -5,13 +5,14 @@ use std::ops::Range;
 
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::messages::{
-    DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, DescribedPartition,
-    DescribedTopic, PartitionCursor,
+    AclOperation, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse,
+    DescribedPartition, DescribedTopic, PartitionCursor,
 };
 use spliceway_replication::Topic;
 
 use super::brokers::to_wire;
-use super::{Context, metadata, operations};
+use super::{Context, metadata};
+use crate::access::Resource;
 use crate::controller::topics;
 
 /// The most partitions on a page, as in Kafka.
@@ -33,10 +34,17 @@ pub(super) async fn handle(
     let from = request.cursor.unwrap_or_default();
     let room = request.response_partition_limit.clamp(1, MAX_PAGE) as usize;
     if asked.is_empty() {
-        page(cx, cx.image().topics().map(|topic| topic.name.as_str()), &from, room)
-    } else {
-        page(cx, asked.into_iter(), &from, room)
+        let image = cx.image();
+        let names = image.topics().map(|topic| topic.name.as_str());
+        return page(cx, names.filter(|name| cx.may_see_topic(name)), &from, room);
     }
+    let asked = asked.into_iter().filter(|name| *name >= from.topic_name.as_str());
+    let (visible, hidden): (Vec<_>, _) =
+        asked.partition(|name| cx.check(AclOperation::DESCRIBE, Resource::Topic(name)).is_ok());
+    let mut page = page(cx, visible.into_iter(), &from, room);
+    page.topics
+        .extend(hidden.iter().map(|name| failed(name, ErrorCode::TOPIC_AUTHORIZATION_FAILED)));
+    page
 }
 
 /// `names` are in order.
@@ -58,7 +66,7 @@ fn page<'a>(
         }
         let Some(topic) = image.topic(name) else {
             let missing = failed(name, metadata::why_missing(name));
-            let topic_authorized_operations = operations::ON_TOPIC;
+            let topic_authorized_operations = cx.authorized_operations(true, Resource::Topic(name));
             page.topics.push(DescribedTopic { topic_authorized_operations, ..missing });
             continue;
         };
@@ -103,6 +111,6 @@ fn describe(cx: &Context, topic: &Topic, indexes: Range<usize>) -> DescribedTopi
         topic_id: topic.id,
         is_internal: topics::is_internal(&topic.name),
         partitions: indexes.map(partition).collect(),
-        topic_authorized_operations: operations::ON_TOPIC,
+        topic_authorized_operations: cx.authorized_operations(true, Resource::Topic(&topic.name)),
     }
 }

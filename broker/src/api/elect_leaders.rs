@@ -4,21 +4,20 @@ use std::iter::repeat;
 
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::messages::{
-    ElectLeadersRequest, ElectLeadersResponse, ElectedTopic, ElectionTopic,
+    AclOperation, ElectLeadersRequest, ElectLeadersResponse, ElectedTopic, ElectionTopic,
 };
 use spliceway_replication::{Election, Image, PartitionState};
 
 use super::Context;
+use crate::access::Resource;
 use crate::controller::{MAX_CHANGES, Refusal, partitions};
 
 pub(super) async fn handle(cx: &Context, request: ElectLeadersRequest) -> ElectLeadersResponse {
-    let election = match request.election_type {
-        ElectLeadersRequest::PREFERRED => Election::Preferred,
-        ElectLeadersRequest::UNCLEAN => Election::Unclean,
-        other => {
-            let refusal = Refusal::invalid_request(format!("Unknown election type {other}."));
+    let election = match check(cx, request.election_type) {
+        Ok(election) => election,
+        Err(refusal) => {
+            let error_code = refusal.code;
             let topics = answers(request.topics.unwrap_or_default(), repeat(Err(refusal)));
-            let error_code = ErrorCode::INVALID_REQUEST;
             return ElectLeadersResponse { error_code, topics, ..Default::default() };
         }
     };
@@ -40,6 +39,15 @@ pub(super) async fn handle(cx: &Context, request: ElectLeadersRequest) -> ElectL
         topic.partitions.retain(|it| it.error_code != ErrorCode::ELECTION_NOT_NEEDED);
     }
     ElectLeadersResponse { topics, ..Default::default() }
+}
+
+fn check(cx: &Context, election_type: i8) -> Result<Election, Refusal> {
+    cx.permit(AclOperation::ALTER, Resource::Cluster)?;
+    match election_type {
+        ElectLeadersRequest::PREFERRED => Ok(Election::Preferred),
+        ElectLeadersRequest::UNCLEAN => Ok(Election::Unclean),
+        other => Err(Refusal::invalid_request(format!("Unknown election type {other}."))),
+    }
 }
 
 fn answers(

@@ -1,13 +1,16 @@
 //! FindCoordinator: a group's coordinator is the leader of its partition of `__consumer_offsets`.
 
+use std::slice;
+
 use spliceway_protocol::group::{OFFSETS_TOPIC, partition_of};
 use spliceway_protocol::messages::{
-    Coordinator, FindCoordinatorRequest, FindCoordinatorResponse, NodeEndpoint,
+    AclOperation, Coordinator, FindCoordinatorRequest, FindCoordinatorResponse, NodeEndpoint,
 };
 use spliceway_protocol::{BrokerId, ErrorCode};
 use spliceway_replication::Image;
 
 use super::{Context, brokers, metadata};
+use crate::access::Resource;
 use crate::controller::topics::Planner;
 use crate::controller::{Refusal, offsets_topic};
 
@@ -21,7 +24,17 @@ pub(super) async fn handle(
     cx: &Context,
     request: FindCoordinatorRequest,
 ) -> FindCoordinatorResponse {
+    let permit = |key: &str| match request.key_type {
+        GROUP => cx.permit(AclOperation::DESCRIBE, Resource::Group(key)),
+        TRANSACTION => cx.permit(AclOperation::DESCRIBE, Resource::TransactionalId(key)),
+        _ => Ok(()),
+    };
+    let has_many_keys = cx.version >= FIRST_VERSION_WITH_MANY_KEYS;
+    let keys =
+        if has_many_keys { &request.coordinator_keys } else { slice::from_ref(&request.key) };
     let ready = match (request.key_type, cx.version) {
+        // A caller that is refused must not make the broker create anything.
+        (GROUP, _) if keys.iter().all(|key| permit(key).is_err()) => Ok(()),
         (GROUP, _) => create_offsets_topic(cx).await,
         (TRANSACTION, _) | (SHARE_GROUP, 6..) => {
             Err(unavailable("Spliceway has no transactions or share groups."))
@@ -29,18 +42,20 @@ pub(super) async fn handle(
         _ => Err(Refusal::invalid_request("Unknown type of coordinator.")),
     };
     let image = cx.image();
-    let coordinator = |key: String| match ready.clone().and_then(|()| locate(cx, &image, &key)) {
-        Ok(found) => Coordinator { key, ..found },
-        Err(Refusal { code, message }) => Coordinator {
-            key,
-            node_id: -1,
-            host: String::new(),
-            port: -1,
-            error_code: code,
-            error_message: Some(message),
-        },
-    };
-    if cx.version >= FIRST_VERSION_WITH_MANY_KEYS {
+    let coordinator =
+        |key: String| match permit(&key).and(ready.clone()).and_then(|()| locate(cx, &image, &key))
+        {
+            Ok(found) => Coordinator { key, ..found },
+            Err(Refusal { code, message }) => Coordinator {
+                key,
+                node_id: -1,
+                host: String::new(),
+                port: -1,
+                error_code: code,
+                error_message: Some(message),
+            },
+        };
+    if has_many_keys {
         let coordinators = request.coordinator_keys.into_iter().map(coordinator).collect();
         return FindCoordinatorResponse { coordinators, ..Default::default() };
     }

@@ -1,15 +1,22 @@
 //! What the handlers of the group APIs share.
 
 use spliceway_protocol::ErrorCode;
-use spliceway_protocol::messages::CommittedTopic;
+use spliceway_protocol::messages::{AclOperation, CommittedTopic};
 use spliceway_replication::Topic;
 
 use super::Context;
+use crate::access::Resource;
 use crate::group::{Coordinator, Now, Reply, Ticket};
 
 /// Only the APIs of offsets and of administration accept the empty group id.
 pub(super) fn check_id(group_id: &str) -> Result<(), ErrorCode> {
     if group_id.is_empty() { Err(ErrorCode::INVALID_GROUP_ID) } else { Ok(()) }
+}
+
+/// What a member needs.
+pub(super) fn check_member(cx: &Context, group_id: &str) -> Result<(), ErrorCode> {
+    cx.check(AclOperation::READ, Resource::Group(group_id))?;
+    check_id(group_id)
 }
 
 /// Waits for other members, unless the client leaves or the broker stops first.
@@ -18,7 +25,7 @@ pub(super) async fn wait_in_group(
     group_id: String,
     operation: impl FnOnce(&mut Coordinator, Now, Ticket) + Send + 'static,
 ) -> Result<Reply, ErrorCode> {
-    check_id(&group_id)?;
+    check_member(cx, &group_id)?;
     tokio::select! {
         biased;
         reply = cx.shard.wait_in_group(group_id, operation) => reply,
@@ -26,10 +33,12 @@ pub(super) async fn wait_in_group(
     }
 }
 
-/// Asks the coordinators of all these groups at once. A group is asked about once however often it
-/// is named, or a small request could ask for its members a hundred thousand times.
+/// Asks the coordinators of all these groups at once, if the caller has the right that is `needed`.
+/// A group is asked about once however often it is named, or a small request could ask for its
+/// members a hundred thousand times.
 pub(super) async fn ask_each<Q, T>(
     cx: &Context,
+    needed: AclOperation,
     questions: impl IntoIterator<Item = (String, Q)>,
     answer: fn(&mut Coordinator, Now, &str, Q) -> Result<T, ErrorCode>,
 ) -> Vec<(String, Result<T, ErrorCode>)>
@@ -42,11 +51,12 @@ where
     let ask = |(id, question): (String, Q)| {
         let operation =
             move |groups: &mut Coordinator, now, id: &str| answer(groups, now, id, question);
-        (id.clone(), cx.shard.ask_coordinator(id, operation))
+        let permitted = cx.check(needed, Resource::Group(&id));
+        (id.clone(), permitted.map(|()| cx.shard.ask_coordinator(id, operation)))
     };
     let mut answers = Vec::new();
     for (id, answer) in distinct.map(ask).collect::<Vec<_>>() {
-        answers.push((id, answer.await));
+        answers.push((id, async { answer?.await }.await));
     }
     answers
 }

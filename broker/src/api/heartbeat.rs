@@ -15,7 +15,7 @@ pub(super) async fn handle(cx: &Context, request: HeartbeatRequest) -> Heartbeat
 }
 
 async fn beat(cx: &Context, request: HeartbeatRequest) -> Result<(), ErrorCode> {
-    groups::check_id(&request.group_id)?;
+    groups::check_member(cx, &request.group_id)?;
     let group_id = request.group_id.clone();
     cx.shard.ask_coordinator(group_id, move |groups, now, _| groups.heartbeat(now, &request)).await
 }

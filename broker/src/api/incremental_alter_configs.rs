@@ -1,7 +1,7 @@
 //! IncrementalAlterConfigs: edits single settings of topics and brokers (KIP-339).
 
 use spliceway_protocol::messages::{
-    AlterConfigsResponse, AlteredResource, IncrementalAlterConfigsRequest,
+    AclOperation, AlterConfigsResponse, AlteredResource, IncrementalAlterConfigsRequest,
 };
 
 use super::Context;
@@ -25,7 +25,13 @@ pub(super) async fn alter(
         (resource.resource_type, resource.resource_name.clone())
     });
     let results = node.controller.change(&resources, request.validate_only, |image, resource| {
-        configs::alter(&node.settings, image, node.id, resource.get()?, unnamed)
+        let resource = resource.get()?;
+        cx.permit_on_configs(
+            AclOperation::ALTER_CONFIGS,
+            resource.resource_type,
+            &resource.resource_name,
+        )?;
+        configs::alter(&node.settings, image, node.id, resource, unnamed)
     });
 
     let responses = results.await.into_iter().zip(resources).map(|(result, resource)| {

@@ -1,9 +1,10 @@
 //! InitProducerId, for idempotent producers.
 
-use spliceway_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
+use spliceway_protocol::messages::{AclOperation, InitProducerIdRequest, InitProducerIdResponse};
 use spliceway_protocol::{ErrorCode, ProducerId};
 
 use super::Context;
+use crate::access::Resource;
 
 pub(super) async fn handle(cx: &Context, request: InitProducerIdRequest) -> InitProducerIdResponse {
     match allocate(cx, &request).await {
@@ -15,6 +16,11 @@ pub(super) async fn handle(cx: &Context, request: InitProducerIdRequest) -> Init
 }
 
 async fn allocate(cx: &Context, request: &InitProducerIdRequest) -> Result<ProducerId, ErrorCode> {
+    match &request.transactional_id {
+        Some(id) => cx.check(AclOperation::WRITE, Resource::TransactionalId(id))?,
+        None if cx.may_write_some_topic() => {}
+        None => cx.check(AclOperation::IDEMPOTENT_WRITE, Resource::Cluster)?,
+    }
     if (request.producer_id == -1) != (request.producer_epoch == -1) {
         return Err(ErrorCode::INVALID_REQUEST);
     }

@@ -28,7 +28,7 @@ async fn leave(
     group_id: String,
     members: Vec<LeavingMember>,
 ) -> Result<Vec<LeftMember>, ErrorCode> {
-    groups::check_id(&group_id)?;
+    groups::check_member(cx, &group_id)?;
     let left = cx.shard.ask_coordinator(group_id, |groups, now, id| {
         let errors = groups.leave(now, id, &members);
         let outcome = |(member, error_code): (LeavingMember, _)| LeftMember {

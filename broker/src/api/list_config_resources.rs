@@ -2,10 +2,12 @@
 
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::messages::{
-    ConfigResource, ListConfigResourcesRequest, ListConfigResourcesResponse, ResourceType,
+    AclOperation, ConfigResource, ListConfigResourcesRequest, ListConfigResourcesResponse,
+    ResourceType,
 };
 
 use super::Context;
+use crate::access::Resource;
 
 const KNOWN: [ResourceType; 5] = [
     ResourceType::TOPIC,
@@ -19,6 +21,9 @@ pub(super) async fn handle(
     cx: &Context,
     request: ListConfigResourcesRequest,
 ) -> ListConfigResourcesResponse {
+    if let Err(error_code) = cx.check(AclOperation::DESCRIBE_CONFIGS, Resource::Cluster) {
+        return ListConfigResourcesResponse { error_code, ..Default::default() };
+    }
     let asked: &[_] = match request.resource_types.as_slice() {
         [] if cx.version == 0 => &[ResourceType::CLIENT_METRICS],
         [] => &KNOWN,

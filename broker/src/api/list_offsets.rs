@@ -5,13 +5,14 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use spliceway_protocol::batch::NO_TIMESTAMP;
 use spliceway_protocol::messages::{
-    ListOffsetsPartition as Query, ListOffsetsRequest, ListOffsetsResponse, ListedPartition,
-    ListedTopic,
+    AclOperation, ListOffsetsPartition as Query, ListOffsetsRequest, ListOffsetsResponse,
+    ListedPartition, ListedTopic,
 };
 use spliceway_protocol::{ErrorCode, LeaderEpoch};
 use spliceway_storage::{Log, TimestampedOffset};
 
 use super::Context;
+use crate::access::Resource;
 use crate::partition::Partition;
 
 const FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
@@ -28,6 +29,7 @@ pub(super) async fn handle(cx: &Context, request: ListOffsetsRequest) -> ListOff
 
     let catalog = cx.shard.catalog().clone();
     let questions = queries().map(|(topic, query)| {
+        cx.check(AclOperation::DESCRIBE, Resource::Topic(topic))?;
         if times_asked[&(topic, query.index)] > 1 {
             return Err(ErrorCode::INVALID_REQUEST);
         }

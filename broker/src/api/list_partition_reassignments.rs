@@ -1,18 +1,26 @@
 //! ListPartitionReassignments: the moves in progress (KIP-455).
 
 use spliceway_protocol::messages::{
-    ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse, MovingPartition,
-    MovingTopic,
+    AclOperation, ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse,
+    MovingPartition, MovingTopic,
 };
 use spliceway_replication::Topic;
 
 use super::Context;
 use super::brokers::to_wire;
+use crate::access::Resource;
 
 pub(super) async fn handle(
     cx: &Context,
     request: ListPartitionReassignmentsRequest,
 ) -> ListPartitionReassignmentsResponse {
+    if let Err(refusal) = cx.permit(AclOperation::DESCRIBE, Resource::Cluster) {
+        return ListPartitionReassignmentsResponse {
+            error_code: refusal.code,
+            error_message: Some(refusal.message),
+            ..Default::default()
+        };
+    }
     let image = cx.image();
     let topics = match request.topics {
         None => image

@@ -1,10 +1,11 @@
 //! What the requests that change the members of the quorum share.
 
-use spliceway_protocol::messages::MemberChangeResponse;
+use spliceway_protocol::messages::{AclOperation, MemberChangeResponse};
 use spliceway_protocol::{ErrorCode, Uuid};
 use spliceway_replication::MemberChange;
 
 use super::Context;
+use crate::access::Resource;
 use crate::controller::Refusal;
 
 pub(super) async fn change(
@@ -12,6 +13,7 @@ pub(super) async fn change(
     cluster_id: Option<String>,
     change: MemberChange,
 ) -> Result<(), Refusal> {
+    cx.permit(AclOperation::ALTER, Resource::Cluster)?;
     let ours = cx.image().cluster_id().to_string();
     if cluster_id.is_some_and(|id| id != ours) {
         return Err(Refusal::new(

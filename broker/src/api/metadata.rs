@@ -4,14 +4,15 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use spliceway_protocol::messages::{
-    CreatableTopic, MetadataBroker, MetadataPartition, MetadataRequest, MetadataRequestTopic,
-    MetadataResponse, MetadataTopic, NodeEndpoint,
+    AclOperation, CreatableTopic, MetadataBroker, MetadataPartition, MetadataRequest,
+    MetadataRequestTopic, MetadataResponse, MetadataTopic, NodeEndpoint,
 };
 use spliceway_protocol::{BrokerId, ErrorCode, Uuid};
 use spliceway_replication::{Image, Topic};
 
+use super::Context;
 use super::brokers::{self, to_wire};
-use super::{Context, operations};
+use crate::access::Resource;
 use crate::controller::topics::{self, Planner};
 use crate::engine;
 use crate::settings::MAX_NEW_PARTITIONS;
@@ -25,7 +26,12 @@ const CREATION_PATIENCE: Duration = Duration::from_secs(2);
 pub(super) async fn handle(cx: &Context, request: MetadataRequest) -> MetadataResponse {
     let asked = request.topics.filter(|topics| cx.version > 0 || !topics.is_empty());
     let mut topics = match asked {
-        None => cx.image().topics().map(|topic| describe(cx, topic)).collect(),
+        None => cx
+            .image()
+            .topics()
+            .filter(|it| cx.may_see_topic(&it.name))
+            .map(|topic| describe(cx, topic))
+            .collect(),
         Some(asked) if !asked.iter().all(|topic| is_well_formed(cx, topic)) => {
             return MetadataResponse {
                 topics: asked.into_iter().map(malformed).collect(),
@@ -38,8 +44,15 @@ pub(super) async fn handle(cx: &Context, request: MetadataRequest) -> MetadataRe
         Some(asked) => by_name(cx, asked, request.allow_auto_topic_creation).await,
     };
     for topic in &mut topics {
-        let wanted = request.include_topic_authorized_operations && topic.name.is_some();
-        topic.topic_authorized_operations = operations::if_wanted(wanted, operations::ON_TOPIC);
+        let name = topic
+            .name
+            .as_ref()
+            .filter(|_| topic.error_code != ErrorCode::TOPIC_AUTHORIZATION_FAILED);
+        let wanted = request.include_topic_authorized_operations;
+        if let Some(name) = name {
+            topic.topic_authorized_operations =
+                cx.authorized_operations(wanted, Resource::Topic(name));
+        }
     }
 
     let brokers = listed_brokers(cx, &topics);
@@ -48,9 +61,9 @@ pub(super) async fn handle(cx: &Context, request: MetadataRequest) -> MetadataRe
         brokers,
         cluster_id: Some(cx.image().cluster_id().to_string()),
         topics,
-        cluster_authorized_operations: operations::if_wanted(
+        cluster_authorized_operations: cx.authorized_operations(
             request.include_cluster_authorized_operations,
-            operations::ON_CLUSTER,
+            Resource::Cluster,
         ),
         ..Default::default()
     }
@@ -92,13 +105,14 @@ fn malformed(topic: MetadataRequestTopic) -> MetadataTopic {
 fn by_id(cx: &Context, asked: &[MetadataRequestTopic]) -> Vec<MetadataTopic> {
     let image = cx.image();
     let ids: BTreeSet<_> = asked.iter().map(|topic| topic.topic_id).collect();
-    let answer = |topic_id| match image.topic_by_id(topic_id) {
-        Some(topic) => describe(cx, topic),
-        None => MetadataTopic {
-            error_code: ErrorCode::UNKNOWN_TOPIC_ID,
+    let answer = |topic_id| {
+        let topic = image.topic_by_id(topic_id).ok_or(ErrorCode::UNKNOWN_TOPIC_ID);
+        let described = topic.and_then(|it| check_visible(cx, &it.name).map(|()| describe(cx, it)));
+        described.unwrap_or_else(|error_code| MetadataTopic {
+            error_code,
             topic_id,
             ..Default::default()
-        },
+        })
     };
     ids.into_iter().filter(|id| *id != Uuid::ZERO).map(answer).collect()
 }
@@ -117,25 +131,31 @@ async fn by_name(
         HashMap::new()
     };
     let image = cx.image();
-    let answer = |name: &str| match image.topic(name) {
-        Some(topic) => describe(cx, topic),
-        None => failed(name.into(), created.get(name).copied().unwrap_or(why_missing(name))),
+    let answer = |name: &str| match check_visible(cx, name).map(|()| image.topic(name)) {
+        Err(error_code) => MetadataTopic { is_internal: false, ..failed(name.into(), error_code) },
+        Ok(Some(topic)) => describe(cx, topic),
+        Ok(None) => failed(name.into(), created.get(name).copied().unwrap_or(why_missing(name))),
     };
     names.into_iter().map(answer).collect()
+}
+
+fn check_visible(cx: &Context, name: &str) -> Result<(), ErrorCode> {
+    cx.check(AclOperation::DESCRIBE, Resource::Topic(name))
 }
 
 /// Creates the topics before the answer, where Kafka reports them unknown and creates them after:
 /// some clients give up on that error. Returns what to say of those that are still missing.
 async fn create_missing<'a>(cx: &Context, names: &[&'a str]) -> HashMap<&'a str, ErrorCode> {
     let (node, image) = (cx.node(), cx.image());
-    let is_creatable = |name: &&str| {
-        image.topic(name).is_none()
-            && topics::check_name(name).is_ok()
-            && !topics::is_internal(name)
-    };
-    let mut missing: Vec<_> = names.iter().copied().filter(is_creatable).collect();
-    let mut errors: HashMap<_, _> =
-        missing.iter().map(|name| (*name, ErrorCode::LEADER_NOT_AVAILABLE)).collect();
+    let (mut missing, mut errors) = (Vec::new(), HashMap::new());
+    for &name in names.iter().filter(|name| image.topic(name).is_none() && cx.may_see_topic(name)) {
+        if let Err(refusal) = cx.permit_on_topic_or_cluster(AclOperation::CREATE, name) {
+            errors.insert(name, refusal.code);
+        } else if topics::check_name(name).is_ok() && !topics::is_internal(name) {
+            errors.insert(name, ErrorCode::LEADER_NOT_AVAILABLE);
+            missing.push(name);
+        }
+    }
     if missing.is_empty() {
         return errors;
     }

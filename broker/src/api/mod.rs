@@ -1,24 +1,32 @@
 //! One handler for each API, and the one list from which both dispatch and ApiVersions come.
 
 mod add_raft_voter;
+mod alter_client_quotas;
 mod alter_configs;
 mod alter_partition_reassignments;
+mod alter_user_scram_credentials;
 mod api_versions;
+mod authorization;
 mod brokers;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
 mod context;
+mod create_acls;
 mod create_partitions;
 mod create_topics;
+mod delete_acls;
 mod delete_groups;
 mod delete_records;
 mod delete_topics;
+mod describe_acls;
+mod describe_client_quotas;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
 mod describe_log_dirs;
 mod describe_quorum;
 mod describe_topic_partitions;
+mod describe_user_scram_credentials;
 mod elect_leaders;
 mod fetch;
 mod find_coordinator;
@@ -38,8 +46,8 @@ mod offset_commit;
 mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
-mod operations;
 mod produce;
+mod quotas;
 mod remove_raft_voter;
 mod sync_group;
 mod unregister_broker;
@@ -104,6 +112,9 @@ serve! {
     DeleteRecords => delete_records,
     InitProducerId => init_producer_id,
     OffsetForLeaderEpoch => offset_for_leader_epoch,
+    DescribeAcls => describe_acls,
+    CreateAcls => create_acls,
+    DeleteAcls => delete_acls,
     DescribeConfigs => describe_configs,
     AlterConfigs => alter_configs,
     DescribeLogDirs => describe_log_dirs,
@@ -114,6 +125,10 @@ serve! {
     AlterPartitionReassignments => alter_partition_reassignments,
     ListPartitionReassignments => list_partition_reassignments,
     OffsetDelete => offset_delete,
+    DescribeClientQuotas => describe_client_quotas,
+    AlterClientQuotas => alter_client_quotas,
+    DescribeUserScramCredentials => describe_user_scram_credentials,
+    AlterUserScramCredentials => alter_user_scram_credentials,
     DescribeQuorum => describe_quorum,
     DescribeCluster => describe_cluster,
     UnregisterBroker => unregister_broker,
@@ -130,7 +145,7 @@ pub fn start_produce(
     header: RequestHeader,
     frame: &Bytes,
 ) -> Result<PendingProduce, Closed> {
-    Ok(produce::start(&cx.shard, header, request(header, frame)?, frame.len()))
+    Ok(produce::start(cx, header, request(header, frame)?, frame.len()))
 }
 
 fn check_version(RequestHeader { api, version, .. }: RequestHeader) -> Result<(), Closed> {

@@ -2,21 +2,23 @@
 
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::messages::{
-    CommittedPartition, CommittedTopic, OffsetCommitRequest, OffsetCommitResponse,
+    AclOperation, CommittedPartition, CommittedTopic, OffsetCommitRequest, OffsetCommitResponse,
     OffsetCommitTopic,
 };
 use spliceway_replication::Image;
 
 use super::{Context, groups};
+use crate::access::Resource;
 use crate::group::{Commit, Committer, NewOffset};
 
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
 
 pub(super) async fn handle(cx: &Context, request: OffsetCommitRequest) -> OffsetCommitResponse {
     let (image, mut offsets) = (cx.image(), Vec::new());
+    let permitted = cx.check(AclOperation::READ, Resource::Group(&request.group_id));
     let topics = request.topics.into_iter();
     let mut topics: Vec<_> =
-        topics.map(|topic| sort_out(cx, &image, topic, &mut offsets)).collect();
+        topics.map(|topic| sort_out(cx, &image, permitted, topic, &mut offsets)).collect();
     if !offsets.is_empty() {
         let committer = Committer {
             version: cx.version,
@@ -34,10 +36,11 @@ pub(super) async fn handle(cx: &Context, request: OffsetCommitRequest) -> Offset
     OffsetCommitResponse { topics, ..Default::default() }
 }
 
-/// Answers for the partitions that do not exist, and adds the others to `offsets`.
+/// Answers for the partitions that are refused or do not exist, and adds the others to `offsets`.
 fn sort_out(
     cx: &Context,
     image: &Image,
+    permitted: Result<(), ErrorCode>,
     asked: OffsetCommitTopic,
     offsets: &mut Vec<NewOffset>,
 ) -> CommittedTopic {
@@ -48,6 +51,9 @@ fn sort_out(
         }
         _ => image.topic_by_id(topic_id).ok_or(ErrorCode::UNKNOWN_TOPIC_ID),
     };
+    let topic = permitted
+        .and_then(|()| cx.check_topic(AclOperation::READ, &name, topic.map(|it| &*it.name)))
+        .and(topic);
     let partitions = partitions.into_iter().map(|partition| {
         let index = partition.index;
         let topic = topic.and_then(|topic| groups::check_partition(topic, index).map(|()| topic));

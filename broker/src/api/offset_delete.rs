@@ -2,10 +2,11 @@
 
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::messages::{
-    CommittedPartition, CommittedTopic, OffsetDeleteRequest, OffsetDeleteResponse,
+    AclOperation, CommittedPartition, CommittedTopic, OffsetDeleteRequest, OffsetDeleteResponse,
 };
 
 use super::{Context, groups};
+use crate::access::Resource;
 
 pub(super) async fn handle(cx: &Context, request: OffsetDeleteRequest) -> OffsetDeleteResponse {
     match delete(cx, request).await {
@@ -18,10 +19,13 @@ async fn delete(
     cx: &Context,
     request: OffsetDeleteRequest,
 ) -> Result<Vec<CommittedTopic>, ErrorCode> {
+    cx.check(AclOperation::DELETE, Resource::Group(&request.group_id))?;
     groups::check_id(&request.group_id)?;
     let (image, mut topics, mut doomed) = (cx.image(), Vec::new(), Vec::new());
     for asked in request.topics {
-        let topic = image.topic(&asked.name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+        let permitted = cx.check(AclOperation::READ, Resource::Topic(&asked.name));
+        let topic =
+            permitted.and(image.topic(&asked.name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION));
         let partitions = asked.partitions.iter().map(|partition| {
             let index = partition.index;
             let exists = topic.and_then(|topic| groups::check_partition(topic, index));

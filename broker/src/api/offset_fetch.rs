@@ -2,11 +2,12 @@
 
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::messages::{
-    GroupOffsets, OffsetFetchGroup, OffsetFetchRequest, OffsetFetchResponse, OffsetFetchTopic,
-    PartitionOffset, TopicOffsets,
+    AclOperation, GroupOffsets, OffsetFetchGroup, OffsetFetchRequest, OffsetFetchResponse,
+    OffsetFetchTopic, PartitionOffset, TopicOffsets,
 };
 
 use super::{Context, groups};
+use crate::access::Resource;
 
 const FIRST_VERSION_WITH_GROUP_ERROR: i16 = 2;
 const FIRST_VERSION_WITH_MANY_GROUPS: i16 = 8;
@@ -29,14 +30,45 @@ pub(super) async fn handle(cx: &Context, request: OffsetFetchRequest) -> OffsetF
 async fn fetch(cx: &Context, groups: Vec<OffsetFetchGroup>) -> Vec<GroupOffsets> {
     let by_id = cx.version >= FIRST_VERSION_WITH_TOPIC_IDS;
     let questions = groups.into_iter().map(|group| (group.group_id.clone(), (group, by_id)));
-    let answers = groups::ask_each(cx, questions, |groups, _, _, (group, by_id)| {
-        groups.fetch_offsets(&group, by_id)
-    });
+    let answers =
+        groups::ask_each(cx, AclOperation::DESCRIBE, questions, |groups, _, _, (group, by_id)| {
+            Ok((groups.fetch_offsets(&group, by_id)?, group.topics.is_none()))
+        });
     let answer = |(group_id, outcome)| match outcome {
-        Ok(topics) => GroupOffsets { group_id, topics, error_code: ErrorCode::NONE },
+        Ok((topics, are_all)) => GroupOffsets {
+            group_id,
+            topics: censor(cx, topics, are_all),
+            error_code: ErrorCode::NONE,
+        },
         Err(error_code) => GroupOffsets { group_id, topics: Vec::new(), error_code },
     };
     answers.await.into_iter().map(answer).collect()
+}
+
+/// Topics that the caller may not describe are left out of a list of all, and else refused.
+fn censor(cx: &Context, mut topics: Vec<TopicOffsets>, are_all: bool) -> Vec<TopicOffsets> {
+    if are_all {
+        topics.retain(|topic| cx.may_see_topic(&topic.name));
+        return topics;
+    }
+    let image = cx.image();
+    for topic in &mut topics {
+        let name = match cx.version {
+            ..FIRST_VERSION_WITH_TOPIC_IDS => Ok(&*topic.name),
+            _ => image
+                .topic_by_id(topic.topic_id)
+                .map(|it| &*it.name)
+                .ok_or(ErrorCode::UNKNOWN_TOPIC_ID),
+        };
+        let checked = name.and_then(|name| cx.check(AclOperation::DESCRIBE, Resource::Topic(name)));
+        if let Err(error) = checked {
+            topic
+                .partitions
+                .iter_mut()
+                .for_each(|it| *it = PartitionOffset::missing(it.index, error));
+        }
+    }
+    topics
 }
 
 fn failed(topic: OffsetFetchTopic, error: ErrorCode) -> TopicOffsets {

@@ -3,12 +3,13 @@
 use std::rc::Rc;
 
 use spliceway_protocol::messages::{
-    EpochEndOffset, EpochPartition, EpochTopicResult, OffsetForLeaderEpochRequest,
+    AclOperation, EpochEndOffset, EpochPartition, EpochTopicResult, OffsetForLeaderEpochRequest,
     OffsetForLeaderEpochResponse,
 };
 use spliceway_protocol::{ErrorCode, LeaderEpoch, Offset};
 
 use super::Context;
+use crate::access::Resource;
 use crate::partition::Partition;
 
 pub(super) async fn handle(
@@ -16,11 +17,15 @@ pub(super) async fn handle(
     request: OffsetForLeaderEpochRequest,
 ) -> OffsetForLeaderEpochResponse {
     let catalog = &cx.shard.catalog().clone();
+    let sees_all = cx.may(AclOperation::CLUSTER_ACTION, Resource::Cluster);
     let questions = request.topics.iter().flat_map(|topic| {
-        topic
-            .partitions
-            .iter()
-            .map(move |query| Ok((catalog.route(&topic.name, query.index)?, query.clone())))
+        let permitted = match sees_all {
+            true => Ok(()),
+            false => cx.check(AclOperation::DESCRIBE, Resource::Topic(&topic.name)),
+        };
+        topic.partitions.iter().map(move |query| {
+            Ok((permitted.and(catalog.route(&topic.name, query.index))?, query.clone()))
+        })
     });
     let mut answers = cx.shard.ask_owners(questions, end_of_epoch).await.into_iter();
 

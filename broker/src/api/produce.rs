@@ -8,12 +8,14 @@ use spliceway_protocol::ErrorCode;
 use spliceway_protocol::batch::{Batch, BatchHeader, Rejection, TimestampType};
 use spliceway_protocol::frame::RequestHeader;
 use spliceway_protocol::messages::{
-    ProducePartition, ProduceRequest, ProduceResponse, ProduceTopic, ProducedPartition,
-    ProducedTopic,
+    AclOperation, ProducePartition, ProduceRequest, ProduceResponse, ProduceTopic,
+    ProducedPartition, ProducedTopic,
 };
 use spliceway_protocol::wire::Records;
+use spliceway_replication::Flow;
 
 use super::{Context, brokers};
+use crate::access::Resource;
 use crate::catalog::{LocalTopic, Route};
 use crate::connection::{Closed, Output};
 use crate::controller::topics::is_internal;
@@ -44,12 +46,13 @@ struct Accepted {
 }
 
 pub(super) fn start(
-    shard: &Rc<Shard>,
+    cx: &Context,
     header: RequestHeader,
     request: ProduceRequest,
     frame_bytes: usize,
 ) -> PendingProduce {
     let ProduceRequest { acks, timeout_ms, topics, transactional_id } = request;
+    let shard = &cx.shard;
     let allowance = shard.node.settings.max_decompressed_batch_bytes + frame_bytes * FREE_EXPANSION;
     let checks = Checks {
         shard,
@@ -59,19 +62,32 @@ pub(super) fn start(
         now_ms: now_ms(),
         decompress_until: shard.validator.borrow().decompressed_bytes() + allowance as u64,
     };
-    let mut response =
-        ProduceResponse { topics: Vec::with_capacity(topics.len()), ..Default::default() };
+    let throttle_time_ms = cx.throttle.spend(Flow::Produce, frame_bytes);
+    let mut response = ProduceResponse {
+        throttle_time_ms,
+        topics: Vec::with_capacity(topics.len()),
+        ..Default::default()
+    };
     let mut appends = Vec::with_capacity(topics.iter().map(|topic| topic.partitions.len()).sum());
+    let may_transact = transactional_id
+        .map_or(Ok(()), |id| cx.check(AclOperation::WRITE, Resource::TransactionalId(&id)));
     let catalog = shard.catalog();
     for (topic_slot, mut topic) in (0..).zip(topics) {
         let local = match header.version {
             ..FIRST_VERSION_WITH_TOPIC_IDS => catalog.by_name(&topic.name),
             _ => catalog.by_id(topic.topic_id),
         };
+        let permitted = may_transact.and_then(|()| {
+            cx.check_topic(AclOperation::WRITE, &topic.name, local.map(|it| &*it.topic.name))
+        });
         let mut partitions = Vec::with_capacity(topic.partitions.len());
         for (slot, partition) in (0..).zip(std::mem::take(&mut topic.partitions)) {
             let mut answer = ProducedPartition { index: partition.index, ..Default::default() };
-            match checks.run(&topic, local.map(|local| &**local), partition) {
+            let checked = match permitted {
+                Ok(()) => checks.run(&topic, local.map(|local| &**local), partition),
+                Err(code) => Err(reject(code, "")),
+            };
+            match checked {
                 Ok(accepted) => appends.push((topic_slot, slot, accepted)),
                 Err(Rejection { code, message, records }) => {
                     (answer.error_code, answer.record_errors) = (code, records);

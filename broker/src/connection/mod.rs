@@ -125,6 +125,11 @@ impl Connection {
                 && let Some(frame) = self.inbox.next_frame()
             {
                 self.start(frame).await?;
+                if let Some(until) = self.cx.throttle.take_pause() {
+                    self.inbox.pause();
+                    self.finish_produces().await?;
+                    self.cx.pause(until).await;
+                }
             }
             let has_had_its_turn = self.decompressed_bytes() >= work_limit;
             self.answer_produces().await?;
@@ -157,6 +162,9 @@ impl Connection {
 
     async fn start(&mut self, frame: Bytes) -> Result<(), Closed> {
         let header = RequestHeader::peek(&frame)?;
+        if matches!(header.api, ApiKey::Produce | ApiKey::Fetch) {
+            self.cx.find_quotas(&frame);
+        }
         if header.api == ApiKey::Produce {
             self.produces.push_back(api::start_produce(&self.cx, header, &frame)?);
             return Ok(());

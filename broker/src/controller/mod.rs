@@ -2,14 +2,17 @@
 //!
 //! The submodules plan: they check a request against an image and return a record, without I/O.
 
+pub mod acls;
 pub mod configs;
 pub mod offsets_topic;
 pub mod partitions;
 mod placement;
+pub mod quotas;
 mod refusal;
 #[cfg(test)]
 mod tests;
 pub mod topics;
+pub mod users;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -54,13 +57,11 @@ impl Controller {
     ) -> Vec<Result<T, Refusal>> {
         if items.len() > MAX_CHANGES {
             let message = format!("One request may make at most {MAX_CHANGES} changes.");
-            let refusal = Refusal::new(ErrorCode::POLICY_VIOLATION, message);
-            return items.iter().map(|_| Err(refusal.clone())).collect();
+            return refuse_all(items, &Refusal::new(ErrorCode::POLICY_VIOLATION, message));
         }
         // Another broker may have answered the request that this one builds on.
         if let Err(error) = self.quorum.catch_up().await {
-            let refusal = not_committed(error);
-            return items.iter().map(|_| Err(refusal.clone())).collect();
+            return refuse_all(items, &not_committed(error));
         }
         let turn = self.turn.lock().await;
         let (records, mut results) = rehearse(self.quorum.image(), items, plan);
@@ -76,6 +77,20 @@ impl Controller {
         drop(turn);
         self.applied(version).await;
         results
+    }
+
+    /// [`Self::change`], unless the whole request is refused.
+    pub async fn change_if<I, T>(
+        &self,
+        permitted: Result<(), Refusal>,
+        items: &[I],
+        validate_only: bool,
+        plan: impl FnMut(&Image, &I) -> Plan<T>,
+    ) -> Vec<Result<T, Refusal>> {
+        match permitted {
+            Ok(()) => self.change(items, validate_only, plan).await,
+            Err(refusal) => refuse_all(items, &refusal),
+        }
     }
 
     /// Waits until every shard has an image of this version, and its new logs are open.
@@ -132,6 +147,10 @@ impl Controller {
     }
 }
 
+fn refuse_all<I, T>(items: &[I], refusal: &Refusal) -> Vec<Result<T, Refusal>> {
+    items.iter().map(|_| Err(refusal.clone())).collect()
+}
+
 fn not_committed(error: ProposeError) -> Refusal {
     tracing::warn!("cannot change the metadata: {error}");
     error.into()
@@ -175,6 +194,20 @@ fn event(image: &Image, record: &Record) -> Option<String> {
         Record::ElectLeader { partition, election: Election::Unclean } => {
             format!("elected a leader of {}-{} uncleanly", name(partition.topic)?, partition.index)
         }
+        Record::CreateAcl { acl } => format!("created the ACL {acl}"),
+        Record::DeleteAcls { acls } => match &acls[..] {
+            [] => return None,
+            [acl] => format!("deleted the ACL {acl}"),
+            [acl, others @ ..] => format!("deleted the ACL {acl}, and {} more", others.len()),
+        },
+        Record::SetCredential { user, mechanism, credential } => {
+            let verb = if credential.is_some() { "set" } else { "deleted" };
+            format!("{verb} the {} credential of user {user:?}", mechanism.name())
+        }
+        Record::IntroduceUser { user, .. } if image.users().credentials(user).is_none() => {
+            format!("created user {user:?} from initial.users.file")
+        }
+        Record::SetQuotas { entity, rates } => format!("set the quotas of {entity:?} to {rates:?}"),
         _ => return None,
     })
 }

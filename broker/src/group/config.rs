@@ -22,6 +22,7 @@ pub struct Config {
     pub(super) assignment_interval: Duration,
     /// Never empty. The first is the default.
     pub(super) assignors: Vec<Assignor>,
+    pub(super) has_authorizer: bool,
     pub(super) may_upgrade: bool,
     pub(super) may_downgrade: bool,
     pub(super) max_offset_metadata: usize,
@@ -45,6 +46,7 @@ impl Config {
             consumer_heartbeat_interval: settings.group_consumer_heartbeat_interval,
             assignment_interval: settings.group_consumer_assignment_interval,
             assignors: assignors.filter_map(|name| Assignor::named(name)).collect(),
+            has_authorizer: settings.has_authorizer(),
             may_upgrade: matches!(policy, "bidirectional" | "upgrade"),
             may_downgrade: matches!(policy, "bidirectional" | "downgrade"),
             max_offset_metadata: settings.offset_metadata_max_bytes,

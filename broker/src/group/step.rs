@@ -1,5 +1,6 @@
 //! What one event may see, and the effects that it may have, while it changes one group.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use spliceway_protocol::group::GroupRecord;
@@ -10,6 +11,7 @@ use super::Config;
 use super::journal::Journal;
 use super::limits::MAX_MEMBERSHIP_BYTES;
 use super::topics::Topics;
+use crate::access::Identity;
 
 /// Deadlines follow the steady clock, and records carry the calendar's time.
 #[derive(Debug, Clone, Copy)]
@@ -24,6 +26,8 @@ pub struct Caller {
     pub version: i16,
     pub client_id: String,
     pub host: String,
+    /// `None` without an authoriser.
+    pub identity: Option<Arc<Identity>>,
 }
 
 /// Names a request that may have to wait for other members. Each gets exactly one [`Reply`].

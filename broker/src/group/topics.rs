@@ -1,7 +1,10 @@
 //! What groups need to know of topics.
 
 use spliceway_protocol::Uuid;
+use spliceway_protocol::messages::AclOperation;
 use spliceway_replication::Image;
+
+use crate::access::{Identity, Resource};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct TopicShape {
@@ -15,6 +18,7 @@ pub trait Topics {
     /// In order.
     fn names(&self) -> Box<dyn Iterator<Item = &str> + '_>;
     fn was_removed(&self, id: Uuid) -> bool;
+    fn is_visible(&self, name: &str, to: &Identity) -> bool;
 }
 
 impl Topics for Image {
@@ -33,5 +37,9 @@ impl Topics for Image {
 
     fn was_removed(&self, id: Uuid) -> bool {
         Self::was_removed(self, id)
+    }
+
+    fn is_visible(&self, name: &str, to: &Identity) -> bool {
+        to.granted(self.acls(), Resource::Topic(name)).contains(AclOperation::DESCRIBE)
     }
 }

@@ -24,6 +24,8 @@ use known_dirs::KnownDirs;
 use steward::Steward;
 use stopping::Signals;
 
+use crate::access::initial_users;
+use crate::access::quota::Meters;
 use crate::cluster::{self, Addresses, Cluster};
 use crate::controller::Controller;
 use crate::node::Node;
@@ -110,6 +112,7 @@ async fn start(
         max_open_files: host.max_open_files,
         cluster: Cluster::start(quorum.clone(), &settings),
         controller: Controller::new(quorum.clone(), applied_versions),
+        meters: Meters::new(settings.quota_window_num, settings.quota_window_size),
         groups: Arc::new(group::Config::new(&settings)),
         settings,
         volumes,
@@ -130,6 +133,7 @@ async fn start(
         tokio::spawn(volumes::keep_purging(volume.clone()));
     }
     cluster::register(&node, &addresses, &missing).await?;
+    initial_users::introduce(&node).await?;
     Ok((node, addresses))
 }
 

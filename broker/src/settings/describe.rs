@@ -116,8 +116,11 @@ fn config_type(kind: Kind) -> ConfigType {
         Kind::AnyOf(_) | Kind::Paths | Kind::Cores | Kind::Voters | Kind::Replicas => {
             ConfigType::LIST
         }
-        Kind::OneOf(_) | Kind::Text | Kind::Path | Kind::ListenAddress | Kind::PublicAddress => {
-            ConfigType::STRING
-        }
+        Kind::OneOf(_)
+        | Kind::Text
+        | Kind::Principals
+        | Kind::Path
+        | Kind::ListenAddress
+        | Kind::PublicAddress => ConfigType::STRING,
     }
 }

@@ -57,6 +57,7 @@ pub enum Kind {
     PublicAddress,
     Voters,
     Replicas,
+    Principals,
 }
 
 pub(super) const fn count(min: i64, max: i64) -> Kind {
@@ -150,6 +151,7 @@ impl Kind {
             Self::Voters => {
                 list(text, |item| voter(item).is_some()).filter(|_| has_distinct_voters(text))
             }
+            Self::Principals => text.split(';').all(is_principal).then(|| Value::Text(text.into())),
             Self::Replicas => list(text, |item| text == "*" || replica(item).is_some()),
         }
     }
@@ -205,6 +207,7 @@ impl Kind {
             Self::GzipLevel => "1 to 9, or -1".into(),
             Self::Ratio => "a fraction, 0 to 1".into(),
             Self::Bool => "true or false".into(),
+            Self::OneOf([words @ .., ""]) => format!("one of {}, or nothing", words.join(", ")),
             Self::OneOf(words) => format!("one of {}", words.join(", ")),
             Self::AnyOf(words) => format!("a comma-separated list of {}", words.join(" and ")),
             Self::Text => "text without quotes".into(),
@@ -214,6 +217,7 @@ impl Kind {
             Self::ListenAddress => "HOST:PORT".into(),
             Self::PublicAddress => "HOST:PORT, not a wildcard or port 0".into(),
             Self::Voters => "ID@HOST:PORT for each, with commas, and no id or address twice".into(),
+            Self::Principals => "User:NAME for each, with semicolons between them".into(),
             Self::Replicas => "a comma-separated list of PARTITION:BROKER, or *".into(),
         }
     }
@@ -227,7 +231,9 @@ impl Kind {
             Self::Ratio => "RATIO",
             Self::Bool => "BOOL",
             Self::OneOf(_) | Self::Text => "NAME",
-            Self::AnyOf(_) | Self::Cores | Self::Voters | Self::Replicas => "LIST",
+            Self::AnyOf(_) | Self::Cores | Self::Voters | Self::Replicas | Self::Principals => {
+                "LIST"
+            }
             Self::Path | Self::Paths => "DIR",
             Self::ListenAddress | Self::PublicAddress => "HOST:PORT",
         }
@@ -242,6 +248,12 @@ pub fn read_size(text: &str) -> Option<u64> {
 /// Quotes would become part of a name, which nobody who writes them intends.
 fn is_plain(text: &str) -> bool {
     !text.is_empty() && !text.starts_with(['"', '\'', '“', '‘'])
+}
+
+/// Or nothing. A list with commas would pass for one long name, and make nobody a super user.
+fn is_principal(text: &str) -> bool {
+    let name = text.trim().strip_prefix("User:").filter(|name| !name.is_empty());
+    text.trim().is_empty() || name.is_some_and(|name| !name.contains("User:"))
 }
 
 fn is_reachable(address: &Address) -> bool {

@@ -163,6 +163,10 @@ impl Settings {
         self.log_format == "json"
     }
 
+    pub fn has_authorizer(&self) -> bool {
+        self.authorizer_class_name.as_ref().is_some_and(|name| !name.is_empty())
+    }
+
     pub fn serves_from_followers(&self) -> bool {
         self.broker_rack.is_some() && self.replica_selector_class == table::RACK_AWARE
     }

@@ -25,6 +25,12 @@ pub(super) const LEADER_RATE: &str = "leader.replication.throttled.rate";
 pub(super) const FOLLOWER_RATE: &str = "follower.replication.throttled.rate";
 
 pub(super) const RACK_AWARE: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
+const AUTHORIZERS: &[&str] = &[
+    "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "kafka.security.authorizer.AclAuthorizer",
+    "standard",
+    "",
+];
 const SELECTORS: &[&str] = &[RACK_AWARE, "org.apache.kafka.common.replica.LeaderSelector"];
 
 macro_rules! settings {
@@ -203,6 +209,26 @@ settings! {
         /// Largest size to which a batch may decompress.
         max_decompressed_batch_bytes: usize =
             key("max.decompressed.batch.bytes", bytes(KIB, INT)).default("128MiB");
+    }
+
+    "Access" {
+        /// Turns ACLs on. Each name means Kafka's StandardAuthorizer.
+        authorizer_class_name: Option<String> =
+            key("authorizer.class.name", Kind::OneOf(AUTHORIZERS)).otherwise("none: all is allowed");
+        /// Principals that no ACL binds, with semicolons between them: `User:admin;User:CN=ops`.
+        super_users: Option<String> = key("super.users", Kind::Principals).otherwise("none");
+        /// Whether everyone may use a resource that no ACL covers.
+        allow_everyone_if_no_acl_found: bool =
+            key("allow.everyone.if.no.acl.found", Kind::Bool).default("false");
+        /// File of `NAME=PASSWORD` lines. A start creates the users that it names for the first
+        /// time, and the file may then be deleted.
+        initial_users_file: Option<PathBuf> = key("initial.users.file", Kind::Path).otherwise("none");
+        /// Windows over which a client's rate is measured. After a rest, it may use the quota of
+        /// all but one of them at once.
+        quota_window_num: u32 = key("quota.window.num", count(1, 3600)).default("11");
+        /// Length of each of those windows.
+        quota_window_size: Duration =
+            key("quota.window.size.seconds", Unit::Seconds.between(1, 3600)).default("1s");
     }
 
     "Storage" {

@@ -10,10 +10,10 @@ use std::time::Duration;
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::frame::RequestHeader;
 use spliceway_protocol::messages::{
-    DivergingEpoch, FetchRequest, FetchResponse, FetchedPartition, FetchedTopic,
+    AclOperation, DivergingEpoch, FetchRequest, FetchResponse, FetchedPartition, FetchedTopic,
 };
 use spliceway_protocol::wire::Records;
-use spliceway_replication::{BrokerEpoch, Incarnation, Mismatch};
+use spliceway_replication::{BrokerEpoch, Flow, Incarnation, Mismatch};
 use spliceway_storage::Region;
 
 use read::{Allowance, Client, Detour, Found, Reader};
@@ -21,6 +21,7 @@ pub(super) use session::Sessions;
 use session::{Session, TopicRef};
 
 use super::{Context, Reply, brokers};
+use crate::access::Resource;
 use crate::connection::Output;
 use crate::engine;
 use crate::partition::{Partition, Watch};
@@ -64,23 +65,31 @@ pub(super) async fn handle(cx: &Context, request: FetchRequest) -> Fetched {
             };
         }
     };
-    let bytes = (request.max_bytes.max(0) as usize).min(settings.fetch_max_bytes);
+    let quota = cx.throttle.fetch_limit();
+    let bytes =
+        (request.max_bytes.max(0) as usize).min(settings.fetch_max_bytes).min(quota.unwrap_or(0));
     // Readers that stall keep their files open, so the others make do with fewer.
     let spare_files = cx.node().max_open_files / cx.node().mailboxes.len();
     let taken = if is_follower { 0 } else { cx.shard.regions_in_flight.get() };
     let files = spare_files.saturating_sub(taken).clamp(1, MAX_FILES);
-    let allowance = Allowance { bytes, files, is_untouched: true };
+    let allowance = Allowance { bytes, files, is_untouched: quota.is_some() };
     let reader = Reader { client, allowance, throttled_bytes: None, watch: None };
 
     let min_bytes = request.min_bytes.clamp(0, settings.fetch_max_bytes as i32);
-    let may_wait = request.max_wait_ms > 0 && !(is_follower && cx.has_next_request);
+    let may_wait =
+        request.max_wait_ms > 0 && quota.is_some() && !(is_follower && cx.has_next_request);
     let watch = may_wait.then(|| Watch::new(min_bytes));
     let mut answers = read(cx, &session, Reader { watch: watch.clone(), ..reader.clone() }).await;
     let claims_to_follow = request.replica_id.max(request.replica_state.replica_id) >= 0;
     if claims_to_follow && !is_follower {
-        answers.iter_mut().filter(|answer| answer.is_ok()).for_each(|answer| {
-            *answer = Err(ErrorCode::NOT_LEADER_OR_FOLLOWER);
-        });
+        let is_denied = cx.check(AclOperation::CLUSTER_ACTION, Resource::Cluster).is_err();
+        for answer in &mut answers {
+            match answer {
+                _ if is_denied => *answer = Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED),
+                Ok(_) => *answer = Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
+                Err(_) => {}
+            }
+        }
     }
     // The watch cannot tell: an append may have ended it since these answers were made.
     let available = answers.iter().flatten().map(|found| found.available);
@@ -101,6 +110,8 @@ pub(super) async fn handle(cx: &Context, request: FetchRequest) -> Fetched {
     if cx.version >= FIRST_VERSION_WITH_HINTS {
         add_hints(cx, claims_to_follow, &mut fetched.response);
     }
+    let sent = fetched.regions.iter().map(|region| region.len).sum();
+    fetched.response.throttle_time_ms = cx.throttle.spend(Flow::Consume, sent);
     cx.fetch_sessions.borrow_mut().keep(session);
     fetched
 }
@@ -145,9 +156,13 @@ async fn read(
 ) -> Vec<Result<Found, ErrorCode>> {
     let catalog = cx.shard.catalog().clone();
     let questions = session.partitions.iter().map(|((topic, index), entry)| {
+        // A session keeps no rights, and a long poll comes here again when it ends.
+        let may_read = |name| cx.check(AclOperation::READ, Resource::Topic(name));
         let topic = match topic {
-            TopicRef::Name(name) => catalog.by_name(name),
-            TopicRef::Id(id) => catalog.by_id(*id),
+            TopicRef::Name(name) => may_read(name).and_then(|()| catalog.by_name(name)),
+            TopicRef::Id(id) => {
+                catalog.by_id(*id).and_then(|it| may_read(&it.topic.name).map(|()| it))
+            }
         };
         Ok((topic?.route(*index)?, entry.wanted))
     });

@@ -1,6 +1,7 @@
 //! Whether a member may join or carry on, which is decided before anything changes.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::group::{GroupRecord, StoredMember};
@@ -8,6 +9,7 @@ use spliceway_replication::PartitionId;
 
 use super::ConsumerGroup;
 use super::member::{Member, Progress, about_bytes, regex_of, target_record};
+use crate::access::Identity;
 use crate::controller::Refusal;
 use crate::group::step::Step;
 
@@ -16,6 +18,7 @@ pub struct Admission {
     /// The static member whose place it takes.
     pub(super) replaces: Option<String>,
     pub(super) about: StoredMember,
+    pub(super) identity: Option<Arc<Identity>>,
 }
 
 impl ConsumerGroup {
@@ -66,7 +69,7 @@ impl ConsumerGroup {
             return Err(Refusal::new(ErrorCode::GROUP_MAX_SIZE_REACHED, message));
         }
         let about = known.map(|member| member.about.clone()).unwrap_or_default();
-        Ok(Admission { id, replaces: holder.map(Into::into), about })
+        Ok(Admission { id, replaces: holder.map(Into::into), about, identity: None })
     }
 
     /// Ends an admission, once it holds what the request says of the member.
@@ -75,7 +78,7 @@ impl ConsumerGroup {
         step: &Step<'_>,
         admission: &mut Admission,
     ) -> Result<(), Refusal> {
-        let Admission { id, replaces, about } = admission;
+        let Admission { id, replaces, about, .. } = admission;
         about.subscribed_topic_names.sort_unstable();
         about.subscribed_topic_names.dedup();
         let old = self.members.get(replaces.as_ref().unwrap_or(id)).map(|member| &member.about);
@@ -102,7 +105,7 @@ impl ConsumerGroup {
         admission: Admission,
         owned: Option<&BTreeSet<PartitionId>>,
     ) -> (&mut Member, bool) {
-        let Admission { id, replaces, about } = admission;
+        let Admission { id, replaces, about, identity } = admission;
         if let Some(old_id) = replaces {
             self.hand_over(step, &old_id, &id);
         }
@@ -114,6 +117,7 @@ impl ConsumerGroup {
             self.record(step, GroupRecord::Member(id.clone(), Some(about)));
             reassign = assignor != self.assignor(step.config);
         }
+        self.note_identity(&id, identity);
         self.refresh_epoch(step, resubscribed || reassign);
         self.refresh_target(step);
         let was_reassigned = self.reconcile(step, &id, owned, resubscribed);

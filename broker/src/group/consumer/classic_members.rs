@@ -71,7 +71,7 @@ impl ConsumerGroup {
             self.admit_joining(step, id, instance)
         } else if instance.is_some() {
             let about = self.find(step, id, instance).map(|member| member.about.clone());
-            about.map(|about| Admission { id: id.clone(), replaces: None, about })
+            about.map(|about| Admission { id: id.clone(), replaces: None, about, identity: None })
         } else {
             self.admit_joining(step, id.clone(), None)
         };

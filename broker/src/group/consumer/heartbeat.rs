@@ -80,8 +80,14 @@ impl ConsumerGroup {
         } else {
             let member = self.find(step, id, instance)?;
             check_epoch(&member.progress, request)?;
-            Admission { id: id.clone(), replaces: None, about: member.about.clone() }
+            Admission {
+                id: id.clone(),
+                replaces: None,
+                about: member.about.clone(),
+                identity: None,
+            }
         };
+        admission.identity.clone_from(&caller.identity);
         let about = &mut admission.about;
         let updates = [
             (&mut about.instance_id, &request.instance_id),

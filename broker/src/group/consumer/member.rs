@@ -1,6 +1,7 @@
 //! One member of a consumer group.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Instant;
 
 use spliceway_protocol::group::{
@@ -10,6 +11,7 @@ use spliceway_protocol::messages::TopicIdPartitions;
 use spliceway_protocol::{ErrorCode, Uuid};
 use spliceway_replication::PartitionId;
 
+use crate::access::Identity;
 use crate::group::classic::protocol_bytes;
 use crate::group::limits::MEMBER_BYTES;
 use crate::group::step::{Step, millis};
@@ -47,6 +49,8 @@ pub(super) struct Member {
     pub about: StoredMember,
     pub target: BTreeSet<PartitionId>,
     pub progress: Progress,
+    /// Known from its first heartbeat to this coordinator, if there is an authoriser.
+    pub identity: Option<Arc<Identity>>,
     pub session_deadline: Option<Instant>,
     /// When it must have revoked its partitions, or as a classic member have joined or synced.
     pub action_deadline: Option<Instant>,

@@ -1,13 +1,16 @@
 //! Subscriptions by regular expression, in the syntax of RE2. One must match a whole topic name.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use foldhash::HashSet;
 use regex::bytes::{Regex, RegexBuilder};
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::group::{GroupRecord, StoredMatches};
 
 use super::ConsumerGroup;
 use super::member::regex_of;
+use crate::access::Identity;
 use crate::controller::Refusal;
 use crate::group::limits::{MAX_COMPILED_REGEX_BYTES, MAX_REGEX_BYTES, MAX_REGEXES};
 use crate::group::step::Step;
@@ -40,8 +43,13 @@ impl ConsumerGroup {
             let compiled = compile(regex).ok();
             let is_match =
                 |name: &&str| compiled.as_ref().is_some_and(|it| it.is_match(name.as_bytes()));
-            let topics: Vec<String> =
-                step.topics.names().filter(is_match).map(Into::into).collect();
+            let topics: Vec<String> = step
+                .topics
+                .names()
+                .filter(is_match)
+                .filter(self.is_visible(step, regex))
+                .map(Into::into)
+                .collect();
             if self.matches.get(regex) != Some(&topics) {
                 let value = StoredMatches { topics, version: 0, timestamp: step.now.epoch_ms };
                 changes.push((regex.into(), Some(value)));
@@ -52,6 +60,29 @@ impl ConsumerGroup {
             self.record(step, GroupRecord::Matches { regex, value });
         }
         changed
+    }
+
+    pub(super) fn note_identity(&mut self, id: &str, identity: Option<Arc<Identity>>) {
+        let member = self.members.get_mut(id).expect("the member was recorded");
+        if member.identity != identity && regex_of(&member.about).is_some() {
+            self.topics_seen = None;
+        }
+        member.identity = identity;
+    }
+
+    /// An expression matches only what all who use it may describe. A member that has not called
+    /// since the group was loaded is known to see what it matched before, and no more.
+    fn is_visible(&self, step: &Step<'_>, regex: &str) -> impl Fn(&&str) -> bool {
+        let users = self.members.values().filter(|member| regex_of(&member.about) == Some(regex));
+        let users = users.filter(|_| step.config.has_authorizer);
+        let identities: HashSet<_> = users.map(|member| member.identity.as_deref()).collect();
+        let before = self.matches.get(regex).map_or(&[][..], Vec::as_slice);
+        move |name| {
+            identities.iter().all(|identity| match identity {
+                Some(identity) => step.topics.is_visible(name, identity),
+                None => before.binary_search_by(|it| it.as_str().cmp(name)).is_ok(),
+            })
+        }
     }
 }
 

@@ -46,7 +46,8 @@ impl ConsumerGroup {
         if !members_changed && !topics_changed {
             return;
         }
-        let matches_changed = self.refresh_matches(step, topics_changed);
+        let matches_changed =
+            self.refresh_matches(step, topics_changed || step.config.has_authorizer);
         let metadata_hash = digest(&self.shapes(step.topics));
         if members_changed || matches_changed || metadata_hash != self.metadata_hash {
             let epoch = self.epoch.saturating_add(1);

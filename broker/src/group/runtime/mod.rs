@@ -55,7 +55,7 @@ impl Groups {
         if hosts.is_empty() {
             return;
         }
-        let (mut matters, mut some_removed) = (false, false);
+        let (mut matters, mut some_removed) = (!Arc::ptr_eq(old.acls(), new.acls()), false);
         for change in new.changes_since(old) {
             some_removed |= matches!(change, TopicChange::Removed(_));
             matters |= !matches!(change, TopicChange::Updated { old, new }

@@ -11,7 +11,7 @@ use crate::group::{Caller, Commit, Committer, NewOffset, Reply, Ticket, check_he
 pub const GROUP: &str = "g";
 
 pub fn caller(version: i16) -> Caller {
-    Caller { version, client_id: "client".into(), host: "/127.0.0.1".into() }
+    Caller { version, client_id: "client".into(), host: "/127.0.0.1".into(), identity: None }
 }
 
 /// Partitions of `orders`.

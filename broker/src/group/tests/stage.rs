@@ -8,6 +8,7 @@ use bytes::Bytes;
 use spliceway_protocol::Uuid;
 use spliceway_protocol::batch::{Batch, RecordIter};
 
+use crate::access::Identity;
 use crate::group::assignor::Assignor;
 use crate::group::limits::Budget;
 use crate::group::topics::{TopicShape, Topics};
@@ -42,6 +43,10 @@ impl Topics for Catalogue {
     fn was_removed(&self, id: Uuid) -> bool {
         self.removed.contains(&id)
     }
+
+    fn is_visible(&self, _: &str, _: &Identity) -> bool {
+        true
+    }
 }
 
 pub struct Stage {
@@ -72,6 +77,7 @@ impl Stage {
             consumer_heartbeat_interval: Duration::from_secs(1),
             assignment_interval: Duration::ZERO,
             assignors: vec![Assignor::Uniform, Assignor::Range],
+            has_authorizer: false,
             may_upgrade: true,
             may_downgrade: true,
             max_offset_metadata: 4096,

@@ -1,0 +1,7 @@
+//! ACLs, stored users and quotas.
+
+#[path = "../harness/mod.rs"]
+mod harness;
+mod quotas;
+mod requests;
+mod revoking;
