@@ -2,7 +2,7 @@
 # Installs whatever is missing. Sourced by scripts/test and .ci/run, from the repository's root.
 
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/spliceway
-PATH=$CACHE/go/bin:$CACHE/rust/bin:$PATH:$HOME/.cargo/bin:/usr/local/go/bin:/usr/sbin:/sbin
+PATH=$CACHE/go/bin:$CACHE/rust/bin:$CACHE/prometheus/usr/bin:$PATH:$HOME/.cargo/bin:/usr/local/go/bin:/usr/sbin:/sbin
 
 have() {
     command -v "$1" >/dev/null
@@ -13,13 +13,15 @@ die() {
     exit 1
 }
 
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
 apt_install() {
     have apt-get || die "install the equivalents of these Debian packages: $*"
-    local sudo=()
-    ((EUID == 0)) || sudo=(sudo)
     echo "Installing $*" >&2
-    "${sudo[@]}" apt-get update -qq
-    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >/dev/null
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >/dev/null
 }
 
 # Takes COMMAND=PACKAGE pairs, and installs the packages of the commands that are missing.
@@ -76,9 +78,22 @@ need_node_packages() {
     touch "$installed"
 }
 
+# Debian's package is only unpacked, because installing it would start a server.
+need_prometheus() {
+    have prometheus && have promtool && return
+    have apt-get || die "install Prometheus, with promtool"
+    mkdir -p "$CACHE/prometheus"
+    (
+        cd "$CACHE/prometheus" || exit
+        apt-get download -qq prometheus 2>/dev/null || { as_root apt-get update -qq && apt-get download -qq prometheus; }
+        dpkg --extract prometheus_*.deb . && rm prometheus_*.deb
+    )
+}
+
 need_test_tools() {
     need_commands cc=build-essential make=make javac=default-jdk-headless mvn=maven \
-        ip=iproute2 kcat=kcat node=nodejs mkfs.xfs=xfsprogs setpriv=util-linux
+        ip=iproute2 kcat=kcat node=nodejs mkfs.xfs=xfsprogs setpriv=util-linux tmux=tmux
+    need_prometheus
     need_rust test
     need_go
     need_python_packages broker/tests/clients/python/requirements.txt

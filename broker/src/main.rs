@@ -13,6 +13,7 @@ mod group;
 mod logging;
 #[cfg(test)]
 mod manual;
+mod metrics;
 mod node;
 mod partition;
 mod security;

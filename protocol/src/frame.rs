@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::wire::{DecodeError, Gap, Prefix, Reader, TaggedFields, Version, Wire, Writer};
-use crate::{ApiKey, Request};
+use crate::{ApiKey, ErrorCode, Request};
 
 /// The size of the length that precedes every frame.
 pub const LENGTH_BYTES: usize = 4;
@@ -95,13 +95,25 @@ pub fn encode_request<R: Request>(
 
 /// Appends a whole response frame to `buffer`, but for the gaps that it returns.
 pub fn encode_response(buffer: &mut Vec<u8>, to: RequestHeader, response: &impl Wire) -> Vec<Gap> {
-    with_length(buffer, to.encoding(), |writer| {
+    encode_noting_error(buffer, to, response).0
+}
+
+/// The same, and also returns the first error code in any part of the response.
+pub fn encode_noting_error(
+    buffer: &mut Vec<u8>,
+    to: RequestHeader,
+    response: &impl Wire,
+) -> (Vec<Gap>, ErrorCode) {
+    let mut error = ErrorCode::NONE;
+    let gaps = with_length(buffer, to.encoding(), |writer| {
         to.correlation_id.encode(writer);
         if to.response_header_has_tags() {
             writer.tagged_fields(TaggedFields::default());
         }
         response.encode(writer);
-    })
+        error = writer.first_error;
+    });
+    (gaps, error)
 }
 
 /// Decodes the correlation id and the response in `frame`, which excludes its length.

@@ -3,6 +3,7 @@
 use std::hash::BuildHasher;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Instant;
 
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::batch::{Batch, BatchHeader, Rejection, TimestampType};
@@ -19,7 +20,7 @@ use crate::access::Resource;
 use crate::catalog::{LocalTopic, Route};
 use crate::connection::{Closed, Output};
 use crate::controller::topics::is_internal;
-use crate::engine::now_ms;
+use crate::engine::{now_ms, wave_start};
 use crate::shard::{Ack, Message, ProduceId, Sequence, Shard, Unrouted};
 
 const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 4;
@@ -35,6 +36,7 @@ const ACKS_ALL: i16 = -1;
 /// A request whose partitions have not all answered.
 pub struct PendingProduce {
     pub id: ProduceId,
+    pub began: Instant,
     header: RequestHeader,
     acks: i16,
 }
@@ -109,7 +111,7 @@ pub(super) fn start(
         let ack = Ack { shard: shard.id, produce: id, topic, partition, commit_within_ms };
         shard.post(route.shard, Message::Append { key: route.key, batch, stamp, ack });
     }
-    PendingProduce { id, header, acks }
+    PendingProduce { id, began: wave_start(), header, acks }
 }
 
 struct Checks<'a> {

@@ -2,8 +2,10 @@
 
 mod cluster;
 mod count;
+mod doctor;
 mod log;
 mod serve;
+mod top;
 
 use std::process::ExitCode;
 
@@ -27,6 +29,8 @@ fn command() -> Command {
         .subcommand(serve::command())
         .subcommand(cluster::command())
         .subcommand(log::command())
+        .subcommand(top::command())
+        .subcommand(doctor::command())
 }
 
 pub fn run() -> ExitCode {
@@ -34,6 +38,8 @@ pub fn run() -> ExitCode {
         Some(("serve", arguments)) => serve::run(arguments),
         Some(("cluster", arguments)) => cluster::run(arguments),
         Some(("log", arguments)) => log::run(arguments),
+        Some(("top", arguments)) => top::run(arguments),
+        Some(("doctor", arguments)) => doctor::run(arguments),
         _ => unreachable!("clap accepts only the subcommands that it was given"),
     };
     let (error, code) = match outcome {

@@ -1,7 +1,17 @@
-//! What the log says about changes to the cluster.
+//! What the log and the metrics say about changes to the cluster.
+
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use spliceway_protocol::BrokerId;
 use spliceway_replication::{Image, PartitionState, TopicChange};
+
+/// Counts, since the start, for the partitions that this broker leads.
+#[derive(Default)]
+pub struct Changes {
+    pub leaderships: AtomicU64,
+    pub isr_shrinks: AtomicU64,
+    pub isr_expands: AtomicU64,
+}
 
 /// Names the first partition of a kind, and counts the rest: a failover changes thousands at once.
 #[derive(Default)]
@@ -24,7 +34,7 @@ impl Tally {
     }
 }
 
-pub fn log_changes(me: BrokerId, old: &Image, new: &Image) {
+pub fn log_changes(me: BrokerId, old: &Image, new: &Image, counts: &Changes) {
     for broker in new.brokers().filter(|broker| old.broker(broker.id()) != Some(broker)) {
         tracing::info!("broker {} is {}", broker.id(), broker.state);
     }
@@ -47,6 +57,9 @@ pub fn log_changes(me: BrokerId, old: &Image, new: &Image) {
             }
         }
     }
+    counts.leaderships.fetch_add(led.count as u64, Ordering::Relaxed);
+    counts.isr_shrinks.fetch_add(shrunk.count as u64, Ordering::Relaxed);
+    counts.isr_expands.fetch_add(grown.count as u64, Ordering::Relaxed);
     [led, grown].into_iter().filter_map(Tally::text).for_each(|text| tracing::info!("{text}"));
     [shrunk, leaderless]
         .into_iter()

@@ -20,6 +20,7 @@ use tokio::sync::mpsc;
 
 pub use clean_stop::note_clean_stop;
 pub use control::control;
+use events::Changes;
 pub use events::log_changes;
 pub use handover::hand_over;
 pub use heartbeats::keep_session;
@@ -42,6 +43,7 @@ pub struct Cluster {
     pub leader_throttle: Throttle,
     /// Of what it fetches to catch up itself.
     pub follower_throttle: Throttle,
+    pub changes: Changes,
     started: Instant,
     proposals: mpsc::UnboundedSender<Record>,
     contacts: Mutex<BTreeMap<BrokerId, Arc<Contact>>>,
@@ -71,6 +73,7 @@ impl Cluster {
             },
             leader_throttle: Throttle::default(),
             follower_throttle: Throttle::default(),
+            changes: Changes::default(),
             started: Instant::now(),
             proposals,
             contacts: Mutex::default(),

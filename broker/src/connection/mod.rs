@@ -16,6 +16,7 @@ use std::io;
 use std::net::TcpStream;
 use std::rc::Rc;
 use std::task::Poll;
+use std::time::Instant;
 
 use bytes::Bytes;
 use spliceway_protocol::frame::RequestHeader;
@@ -169,6 +170,7 @@ impl Connection {
             self.produces.push_back(api::start_produce(&self.cx, header, &frame)?);
             return Ok(());
         }
+        let began = engine::wave_start();
         let handler = api::decode(header, &frame)?;
         drop(frame);
         self.inbox.pause();
@@ -176,7 +178,14 @@ impl Connection {
         self.cx.has_next_request = self.inbox.has_frame();
         handler(&mut self.cx, &mut self.output).await;
         self.cx.peer.socket.note_progress();
+        self.count(header.api, began, self.cx.peer.socket.last_progress());
         self.send().await
+    }
+
+    /// Counts the request that was answered last.
+    fn count(&mut self, api: ApiKey, began: Instant, ended: Instant) {
+        let (source, error) = (self.cx.peer.source(), std::mem::take(&mut self.output.error));
+        self.cx.shard.meters.note_request(api, source, ended - began, error);
     }
 
     /// True if the socket can be read, and false if something else needs attention.
@@ -208,11 +217,18 @@ impl Connection {
 
     /// Answers, in one send, the Produce requests at the front that are complete.
     async fn answer_produces(&mut self) -> Result<(), Closed> {
+        let mut now = None;
         while let Some(response) =
             self.produces.front().and_then(|first| self.cx.shard.produces.try_finish(first.id))
         {
             let produce = self.produces.pop_front().expect("there is a first");
-            produce.answer(&self.cx, response, &mut self.output)?;
+            let began = produce.began;
+            let answered = produce.answer(&self.cx, response, &mut self.output);
+            if let Err(Closed::UnacknowledgedFailure(error)) = answered {
+                self.output.error = error;
+            }
+            self.count(ApiKey::Produce, began, *now.get_or_insert_with(Instant::now));
+            answered?;
         }
         self.send().await
     }

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use spliceway_protocol::ErrorCode;
 use spliceway_protocol::frame::{self, RequestHeader};
 use spliceway_protocol::wire::Wire;
 use spliceway_storage::Region;
@@ -23,6 +24,8 @@ pub struct Output {
     buffer: Vec<u8>,
     /// Each goes before an index of the buffer.
     regions: Vec<(usize, Region)>,
+    /// The first error in the latest response, until it is counted.
+    pub(super) error: ErrorCode,
 }
 
 impl Output {
@@ -37,7 +40,8 @@ impl Output {
         response: &impl Wire,
         regions: Vec<Region>,
     ) {
-        let gaps = frame::encode_response(&mut self.buffer, to, response);
+        let (gaps, error) = frame::encode_noting_error(&mut self.buffer, to, response);
+        self.error = error;
         assert!(
             gaps.iter().map(|gap| gap.len).eq(regions.iter().map(|region| region.len)),
             "regions fill the gaps"
@@ -88,7 +92,9 @@ impl Sender<'_> {
         for (at, region) in regions {
             self.gathered.extend_from_slice(&encoded[sent..at]);
             sent = at;
-            match (region.len >= threshold).then(|| self.pipes.lease()).flatten() {
+            let pipe = (region.len >= threshold).then(|| self.pipes.lease()).flatten();
+            self.shard.meters.note_sent(region.len, pipe.is_some());
+            match pipe {
                 Some(mut pipe) => {
                     self.send_gathered(true).await?;
                     let range = region.position..region.position + region.len as u64;

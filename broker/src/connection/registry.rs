@@ -13,6 +13,7 @@ use tokio::sync::Notify;
 
 use crate::cluster::Contact;
 use crate::engine::{self, Socket};
+use crate::metrics::Source;
 use crate::security::Principal;
 use crate::shard::Shard;
 
@@ -64,6 +65,10 @@ impl Connections {
             engine::spawn(async move { shard.connections.sweep(&shard).await });
         }
         self.peers.borrow_mut().insert(peer)
+    }
+
+    pub fn count(&self) -> usize {
+        self.peers.borrow().len()
     }
 
     pub(super) fn remove(&self, key: usize) {
@@ -118,6 +123,10 @@ impl Peer {
     /// Who the caller is. It is settled before its first request other than ApiVersions and SASL.
     pub fn principal(&self) -> &Principal {
         self.principal.get_or_init(Principal::anonymous)
+    }
+
+    pub fn source(&self) -> Source {
+        if self.follower.is_some() { Source::Broker } else { Source::Client }
     }
 
     fn disconnect(&self) {

@@ -1,6 +1,7 @@
 //! What a shard runs on: a glommio executor, a ring of its own, sockets and pipes.
 
 mod executor;
+mod load;
 mod pipes;
 mod reactor;
 mod ring;
@@ -11,6 +12,7 @@ mod wakeups;
 use std::time::SystemTime;
 
 pub use executor::{spawn, start_thread, yield_now};
+pub use load::{Load, load, wave_start};
 pub use pipes::Pipes;
 pub use ring::Ring;
 pub use socket::Socket;

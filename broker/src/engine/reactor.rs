@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::wakeups::{self, Bell};
-use super::{Ring, executor, timers};
+use super::{Ring, executor, load, timers};
 
 /// For this long, ready tasks may run on without a look at the ring. Finishing one wave of requests
 /// before taking in the next makes for fewer and larger appends.
@@ -34,6 +34,7 @@ fn find_work(ring: &Ring, bell: &Bell, spin: Duration) -> Instant {
         let deadline = timers::fire(now);
         if !wakeups::is_idle() {
             ring.submit();
+            load::note_pause(start, now);
             return now;
         }
         if now - start >= spin && bell.may_sleep() {

@@ -115,6 +115,10 @@ impl Socket {
         self.last_progress.set(Instant::now());
     }
 
+    pub fn last_progress(&self) -> Instant {
+        self.last_progress.get()
+    }
+
     pub fn idle_for(&self, now: Instant) -> Duration {
         now.saturating_duration_since(self.last_progress.get())
     }

@@ -48,6 +48,16 @@ impl<'a> Line<'a> {
         Ok(response.map_err(io::Error::other)?.1)
     }
 
+    pub(super) async fn call<R: Request>(
+        &mut self,
+        version: i16,
+        request: &R,
+    ) -> io::Result<R::Response> {
+        self.send(version, request).await?;
+        let response = frame::decode_response::<R>(&self.receive().await?, version);
+        Ok(response.map_err(io::Error::other)?.1)
+    }
+
     async fn send<R: Request>(&self, version: i16, request: &R) -> io::Result<()> {
         let mut buffer = Vec::new();
         frame::encode_request(&mut buffer, RequestHeader::new::<R>(version, 0), CLIENT_ID, request);

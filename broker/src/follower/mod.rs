@@ -1,5 +1,6 @@
 //! Fetching from leaders. A shard has one link to each broker that leads any of its partitions.
 
+mod ask;
 mod line;
 mod link;
 mod session;
@@ -11,6 +12,7 @@ use foldhash::HashMap;
 use spliceway_protocol::BrokerId;
 use spliceway_replication::PartitionId;
 
+pub use ask::ask;
 use link::Link;
 
 use crate::engine;

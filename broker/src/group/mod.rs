@@ -24,6 +24,6 @@ mod topics;
 pub use config::Config;
 pub use consumer::check_heartbeat;
 pub use coordinator::Coordinator;
-pub use offsets::{Commit, Committer, NewOffset};
+pub use offsets::{Commit, Committer, NewOffset, Survey, SurveyedGroup};
 pub use runtime::Groups;
 pub use step::{Caller, Now, Reply, Ticket};

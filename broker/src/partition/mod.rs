@@ -33,6 +33,7 @@ use writing::Queue;
 
 use crate::catalog::Home;
 use crate::engine;
+use crate::metrics::Traffic;
 use crate::settings::Throttled;
 use crate::shard::{Gate, Shard};
 
@@ -52,6 +53,7 @@ pub struct Partition {
     pub name: PartitionName,
     pub home: Arc<Home>,
     shard: Rc<Shard>,
+    traffic: Rc<Traffic>,
     /// Taken when the partition is closed, and while its end is cut off.
     log: RefCell<Option<Log>>,
     closing: Cell<bool>,
@@ -101,11 +103,13 @@ impl Partition {
         log: Log,
     ) -> Rc<Self> {
         let replica = Replica::new(id, shard.node.cluster.timing, log.committed());
+        let traffic = shard.meters.traffic(id.topic, &shard.catalog());
         let partition = Rc::new(Self {
             id,
             name,
             home,
             shard,
+            traffic,
             log: RefCell::new(Some(log)),
             closing: Cell::new(false),
             replica: RefCell::new(replica),

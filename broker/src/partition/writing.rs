@@ -83,6 +83,7 @@ impl Partition {
 
     /// Writes as much of the queue as one append takes, and shows it to readers.
     async fn write_group(self: &Rc<Self>, group: &mut Group) -> Result<(), Refused> {
+        let began = engine::wave_start();
         let _appending = self.appending.lock().await;
         self.settle();
         let turn = self.gate().append_turn().await;
@@ -105,6 +106,7 @@ impl Partition {
             }
             engine::sleep(RETRY_AFTER).await;
         }
+        self.traffic.note_append(began);
         self.update(|replica, now, log| replica.on_append(now, log.end));
         // If leadership has passed meanwhile, the next leader will not have these batches.
         Ok(self.check_leader()?)
@@ -175,8 +177,10 @@ impl Partition {
             self.shard.ring.write_all(target, position, chunks).await
         };
         let Err(cause) = written else {
-            let bytes = append.size();
+            let (bytes, start) = (append.size(), self.log()?.end());
             self.log()?.commit(append, now_ms());
+            let records = (self.log()?.end() - start) as u64;
+            self.traffic.note_written(bytes, records, !self.is_copying.get());
             self.uncommitted_bytes.update(|all| all + bytes);
             self.followers.offer(bytes);
             return Ok(());

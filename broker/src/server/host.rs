@@ -10,14 +10,14 @@ use rustix::thread::{self, CpuSet};
 use crate::settings::Settings;
 
 /// glommio refuses to start with less.
-const MIN_MEMLOCK_BYTES: u64 = 512 << 10;
+pub const MIN_MEMLOCK_BYTES: u64 = 512 << 10;
 
 /// Descriptors for the process and for each shard, before any file or connection. glommio panics
 /// if they run out while a shard starts.
 const MIN_DESCRIPTORS: usize = 32;
 const MIN_DESCRIPTORS_PER_SHARD: usize = 12;
 
-const MEMLOCK_ADVICE: &str = "raise it with `ulimit -l`, LimitMEMLOCK= in a systemd unit, or \
+pub const MEMLOCK_ADVICE: &str = "raise it with `ulimit -l`, LimitMEMLOCK= in a systemd unit, or \
     `--ulimit memlock=-1` in Docker";
 
 pub struct Host {
@@ -40,9 +40,7 @@ impl Host {
         }
         io_uring::IoUring::new(2).map_err(explain_ring_failure)?;
 
-        let allowed =
-            thread::sched_getaffinity(None).context("cannot learn which cores are allowed")?;
-        let allowed: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).collect();
+        let allowed = allowed_cores()?;
         let cores = settings.cores.clone().unwrap_or_else(|| allowed.clone());
         if let Some(core) = cores.iter().find(|core| !allowed.contains(core)) {
             bail!(
@@ -56,7 +54,7 @@ impl Host {
             .context("cannot move to the cores of --cores")?;
         let descriptors = raise(Resource::Nofile).min(1 << 24) as usize;
         let shards = settings.shards.unwrap_or(cores.len());
-        let needed = MIN_DESCRIPTORS + shards * MIN_DESCRIPTORS_PER_SHARD;
+        let needed = min_descriptors(shards);
         if descriptors < needed {
             bail!(
                 "the descriptor limit is {descriptors}, and {shards} shard(s) need at least {needed}: raise it with `ulimit -n`"
@@ -72,6 +70,16 @@ impl Host {
     }
 }
 
+pub fn allowed_cores() -> Result<Vec<usize>> {
+    let allowed =
+        thread::sched_getaffinity(None).context("cannot learn which cores are allowed")?;
+    Ok((0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).collect())
+}
+
+pub fn min_descriptors(shards: usize) -> usize {
+    MIN_DESCRIPTORS + shards * MIN_DESCRIPTORS_PER_SHARD
+}
+
 /// Raises a soft limit to the hard one, and returns the limit that then holds.
 fn raise(resource: Resource) -> u64 {
     let maximum = process::getrlimit(resource).maximum;
@@ -80,7 +88,11 @@ fn raise(resource: Resource) -> u64 {
 }
 
 pub fn explain_ring_failure(error: io::Error) -> anyhow::Error {
-    let advice = match Errno::from_io_error(&error) {
+    anyhow!("cannot use io_uring ({error}): {}", ring_advice(&error))
+}
+
+pub fn ring_advice(error: &io::Error) -> String {
+    match Errno::from_io_error(error) {
         Some(Errno::PERM | Errno::ACCESS | Errno::NOSYS) => {
             "it is blocked or missing. In a container, use a seccomp profile that allows \
              io_uring_setup, io_uring_enter and io_uring_register. On a host, set \
@@ -92,8 +104,7 @@ pub fn explain_ring_failure(error: io::Error) -> anyhow::Error {
         ),
         Some(Errno::MFILE) => "the descriptor limit is too low: raise it with `ulimit -n`".into(),
         _ => "Spliceway needs Linux 5.15 or later".into(),
-    };
-    anyhow!("cannot use io_uring ({error}): {advice}")
+    }
 }
 
 /// Writes cores as `--cores` takes them.

@@ -1,7 +1,7 @@
 //! The control thread: it starts the broker, runs the metadata quorum, accepts connections, and
 //! stops the broker.
 
-mod host;
+pub mod host;
 mod known_dirs;
 mod lifecycle;
 mod listener;
@@ -28,6 +28,7 @@ use crate::access::initial_users;
 use crate::access::quota::Meters;
 use crate::cluster::{self, Addresses, Cluster};
 use crate::controller::Controller;
+use crate::metrics::Monitor;
 use crate::node::Node;
 use crate::settings::{Address, Settings};
 use crate::shard::{Deliveries, Mailbox, Shard};
@@ -49,12 +50,15 @@ async fn serve(settings: Settings, host: Host) -> Result<()> {
     let mut signals = Signals::new()?;
     let listener = listener::bind(&settings.listen, "--listen", &settings)?;
     let address = listener.local_addr()?;
+    let bind = |address| listener::bind(address, "--metrics-listen", &settings);
+    let monitor = Monitor::start(settings.metrics_listen.as_ref().map(bind).transpose()?)?;
     let (node, addresses) = tokio::select! {
         started = start(settings, &host, address) => started?,
         // Recovery is safe to interrupt.
         () = signals.next() => return Ok(()),
     };
-    announce(&node, &host, address, &addresses);
+    monitor.serving(&node);
+    announce(&node, &host, address, &addresses, &monitor);
 
     let quorum = &node.cluster.quorum;
     let until_stopped = async {
@@ -63,6 +67,7 @@ async fn serve(settings: Settings, host: Host) -> Result<()> {
             error = cluster::keep_session(&node), if !quorum.is_alone() => return Err(error),
             () = signals.next() => tracing::info!("stopping"),
         }
+        monitor.stopping(&node);
         if !quorum.is_alone() {
             cluster::hand_over(&node).await;
         }
@@ -171,7 +176,13 @@ async fn start_shards(node: &Arc<Node>, host: &Host, deliveries: Vec<Deliveries>
     Ok(())
 }
 
-fn announce(node: &Node, host: &Host, address: SocketAddr, addresses: &Addresses) {
+fn announce(
+    node: &Node,
+    host: &Host,
+    address: SocketAddr,
+    addresses: &Addresses,
+    monitor: &Monitor,
+) {
     let shards = node.mailboxes.len();
     let cores = host::describe(&host.cores[..shards.min(host.cores.len())]);
     let dirs: Vec<_> =
@@ -180,12 +191,14 @@ fn announce(node: &Node, host: &Host, address: SocketAddr, addresses: &Addresses
         let (id, cluster) = (node.id, node.cluster.quorum.image().cluster_id());
         format!("  cluster       {cluster}, as node {id} at {address}\n")
     });
+    let metrics = monitor.address.map(|at| format!("  metrics       http://{at}/metrics\n"));
     let banner = format!(
-        "Spliceway {} is ready\n  listening on  {address}\n  cores         {cores} ({shards} shard{})\n  data          {}\n{}",
+        "Spliceway {} is ready\n  listening on  {address}\n  cores         {cores} ({shards} shard{})\n  data          {}\n{}{}",
         env!("CARGO_PKG_VERSION"),
         if shards == 1 { "" } else { "s" },
         dirs.join(","),
         cluster.unwrap_or_default(),
+        metrics.unwrap_or_default(),
     );
     let banner = if node.settings.logs_json() { logging::json_notice(&banner) } else { banner };
     let _nobody_is_reading = std::io::stdout().write_all(banner.as_bytes());

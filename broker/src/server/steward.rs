@@ -87,7 +87,7 @@ impl Steward {
             let Ok(image) = newer.await.map(|image| image.clone()) else { return };
             let work = self.apply(image.clone()).await;
             if !self.node.cluster.quorum.is_alone() {
-                cluster::log_changes(self.node.id, &old, &image);
+                cluster::log_changes(self.node.id, &old, &image, &self.node.cluster.changes);
             }
             let _stopping = unfinished.send((image.version(), work)).await;
         }

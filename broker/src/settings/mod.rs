@@ -25,7 +25,7 @@ pub use topic::TopicConfig;
 pub use value::Address;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use table::TOPIC_DEFAULTS;
 use value::Value;
@@ -157,6 +157,12 @@ impl Settings {
     /// The directory of the metadata quorum.
     pub fn metadata_dir(&self) -> &Path {
         self.metadata_log_dir.as_ref().unwrap_or(&self.log_dirs[0])
+    }
+
+    /// The data directories, and that of the metadata if it is another.
+    pub fn directories(&self) -> impl Iterator<Item = &PathBuf> {
+        let metadata = self.metadata_log_dir.iter().filter(|dir| !self.log_dirs.contains(dir));
+        self.log_dirs.iter().chain(metadata)
     }
 
     pub fn logs_json(&self) -> bool {

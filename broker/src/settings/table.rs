@@ -96,6 +96,8 @@ settings! {
         /// Address that clients are told to connect to.
         advertise: Option<Address> =
             key("advertise", Kind::PublicAddress).otherwise("the address that the client reached");
+        /// Address on which /metrics, /healthz and /readyz are served, to anyone who reaches it.
+        metrics_listen: Option<Address> = key("metrics.listen", Kind::ListenAddress).otherwise("none");
         /// Cores to run on.
         cores: Option<Vec<usize>> = key("cores", Kind::Cores).otherwise("all that are allowed");
         /// Threads that share the partitions and connections. May change between starts.

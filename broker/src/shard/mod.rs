@@ -30,6 +30,7 @@ use crate::connection::{Connections, RequestMemory};
 use crate::engine::{self, Pipes, Ring};
 use crate::follower::Followers;
 use crate::group::Groups;
+use crate::metrics::Meters;
 use crate::node::Node;
 use crate::partition::Partition;
 
@@ -54,6 +55,7 @@ pub struct Shard {
     pub refusals: Refusals,
     pub unrouted: Refusals<Unrouted>,
     pub groups: Groups,
+    pub meters: Meters,
     /// The regions, each with an open file, that connections are sending.
     pub regions_in_flight: Cell<usize>,
     pub validator: RefCell<Validator>,
@@ -108,6 +110,7 @@ impl Shard {
             refusals: Refusals::default(),
             unrouted: Refusals::default(),
             groups: Groups::default(),
+            meters: Meters::default(),
             regions_in_flight: Cell::new(0),
             validator: RefCell::new(Validator::new(settings.max_decompressed_batch_bytes)),
             gates: node.volumes.iter().cloned().map(Gate::new).collect(),

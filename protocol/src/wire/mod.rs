@@ -83,6 +83,9 @@ impl Wire for ErrorCode {
 
     #[inline]
     fn encode(&self, writer: &mut Writer<'_>) {
+        if self.is_error() && !writer.first_error.is_error() {
+            writer.first_error = *self;
+        }
         self.0.encode(writer);
     }
 }

@@ -1,6 +1,7 @@
 //! Encoding, around record data that stays in its file.
 
 use super::{Prefix, Records, Version, Wire};
+use crate::ErrorCode;
 
 /// A place in an encoded message where the sender must insert [`Records::External`] data.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -15,11 +16,12 @@ pub struct Writer<'a> {
     buffer: &'a mut Vec<u8>,
     version: Version,
     gaps: Vec<Gap>,
+    pub(crate) first_error: ErrorCode,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(buffer: &'a mut Vec<u8>, version: Version) -> Self {
-        Self { buffer, version, gaps: Vec::new() }
+        Self { buffer, version, gaps: Vec::new(), first_error: ErrorCode::NONE }
     }
 
     #[inline]

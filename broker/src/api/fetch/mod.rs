@@ -207,6 +207,7 @@ fn respond(
                 let cluster = &cx.node().cluster;
                 cluster.leader_throttle.spend(cluster.now(), region.len);
             }
+            count_fetched(cx, topic, region.len);
             partition.records = Some(Records::External(region.len));
             fetched.regions.push(region);
             served.push(at);
@@ -215,6 +216,17 @@ fn respond(
     }
     session.send_to_back(&served);
     fetched
+}
+
+fn count_fetched(cx: &Context, topic: &TopicRef, bytes: usize) {
+    let catalog = cx.shard.catalog();
+    let id = match topic {
+        TopicRef::Name(name) => catalog.by_name(name).map(|local| local.topic.id),
+        TopicRef::Id(id) => Ok(*id),
+    };
+    if let Ok(id) = id {
+        cx.shard.meters.traffic(id, &catalog).note_fetched(bytes, cx.peer.source());
+    }
 }
 
 fn fetched_topic(topic: &TopicRef) -> FetchedTopic {

@@ -74,6 +74,10 @@ impl FromIterator<GroupRecord> for ConsumerGroup {
 }
 
 impl ConsumerGroup {
+    pub fn member_count(&self) -> usize {
+        self.members.len()
+    }
+
     pub fn has_members(&self) -> bool {
         !self.members.is_empty()
     }

@@ -3,6 +3,7 @@
 mod commit;
 mod fetch;
 mod removal;
+mod survey;
 
 use std::collections::BTreeMap;
 
@@ -10,6 +11,7 @@ use spliceway_protocol::Uuid;
 use spliceway_protocol::group::{GroupRecord, StoredOffset};
 
 pub use commit::{Commit, Committer, NewOffset};
+pub use survey::{Survey, SurveyedGroup};
 
 use super::limits::ENTRY_BYTES;
 use super::step::Step;

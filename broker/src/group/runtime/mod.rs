@@ -15,7 +15,7 @@ use spliceway_protocol::messages::{ListGroupsRequest, ListedGroup};
 use spliceway_replication::{Image, TopicChange};
 use tokio::sync::oneshot;
 
-use super::{Coordinator, Now, Reply, Ticket};
+use super::{Coordinator, Now, Reply, Survey, Ticket};
 use crate::catalog::PartitionKey;
 use crate::engine;
 use crate::partition::Partition;
@@ -64,6 +64,17 @@ impl Groups {
         for host in hosts.values().filter(|_| matters) {
             _ = host.with(|active| active.coordinator.set_topics(now(), new.clone(), some_removed));
         }
+    }
+
+    /// Gives way after each coordinator.
+    pub async fn survey(&self, max_bytes: usize) -> Survey {
+        let mut survey = Survey::default();
+        let hosts: Vec<_> = self.hosts.borrow().values().cloned().collect();
+        for host in hosts {
+            _ = host.with(|active| active.coordinator.survey(&mut survey, max_bytes));
+            engine::yield_now().await;
+        }
+        survey
     }
 
     pub fn list(&self, request: &ListGroupsRequest) -> Result<Vec<ListedGroup>, ErrorCode> {
