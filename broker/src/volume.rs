@@ -31,7 +31,7 @@ pub struct Turn<'a> {
 }
 
 impl Lane {
-    fn new(name: &str, threads: usize, cores: CpuSet) -> io::Result<Self> {
+    pub fn new(name: &str, threads: usize, cores: CpuSet) -> io::Result<Self> {
         let runtime = Builder::new_current_thread()
             .thread_name(name)
             .max_blocking_threads(threads)

@@ -103,6 +103,12 @@ pub fn authorities(pem: &[u8]) -> Result<Arc<RootCertStore>, PemError> {
     if roots.is_empty() { Err(PemError::NoCertificate) } else { Ok(Arc::new(roots)) }
 }
 
+/// A stream, and the TLS session that runs on it if there is one.
+pub struct Secured<S> {
+    pub stream: S,
+    pub session: Option<Box<rustls::Connection>>,
+}
+
 /// What a client trusts, and who it is.
 #[derive(Debug, Clone)]
 pub struct ClientTls {

@@ -28,8 +28,8 @@ pub use metadata::{
     TopicChange, Users, WILDCARD,
 };
 pub use quorum::{
-    Arrivals, Committed, Description, FatalError, FollowerStream, MemberChange, MemberError,
-    MemberId, MemberStatus, OpenError, Peers, ProposeError, Quorum,
+    Arrivals, Channel, Committed, Description, FatalError, FollowerStream, Guard, MemberChange,
+    MemberError, MemberId, MemberStatus, OpenError, Peers, ProposeError, Quorum, Securing,
 };
 pub use replica::{Correction, FollowerFetch, LogView, Mismatch, Position, Question, Replica};
 pub use time::{Moment, Timing};

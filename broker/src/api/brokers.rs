@@ -2,22 +2,32 @@
 
 use spliceway_protocol::messages::{CurrentLeader, NodeEndpoint};
 use spliceway_protocol::{BrokerId, ErrorCode};
-use spliceway_replication::{Broker, Topic};
+use spliceway_replication::{Broker, Image, Topic};
 
 use super::Context;
+use crate::settings::Address;
 
 pub(super) fn to_wire(brokers: &[BrokerId]) -> Vec<i32> {
     brokers.iter().map(|broker| broker.0).collect()
 }
 
-/// A node that runs alone, without `--advertise`, gives the address that the client has reached.
-pub(super) fn endpoint(cx: &Context, broker: &Broker) -> NodeEndpoint {
-    let (node, registration) = (cx.node(), &broker.registration);
-    let (host, port) = match node.cluster.quorum.is_alone() && node.settings.advertise.is_none() {
-        true => (cx.peer.local.ip().to_canonical().to_string(), cx.peer.local.port().into()),
-        false => (registration.host.clone(), registration.port),
-    };
-    NodeEndpoint { node_id: broker.id().0, host, port, rack: registration.rack.clone() }
+/// Where `broker` has the caller's listener. A node that runs alone, and has no host to advertise,
+/// gives the address that the client has reached.
+pub(super) fn endpoint(cx: &Context, broker: &Broker) -> Option<NodeEndpoint> {
+    let (listener, registration) = (&cx.peer.listener()?.port, &broker.registration);
+    let (mut host, port) = registration.endpoints.get(&listener.name)?.clone();
+    if cx.node().cluster.quorum.is_alone()
+        && listener.advertise.as_ref().is_none_or(Address::is_wildcard)
+    {
+        host = cx.peer.local.ip().to_canonical().to_string();
+    }
+    Some(NodeEndpoint { node_id: broker.id().0, host, port, rack: registration.rack.clone() })
+}
+
+/// True if `broker` is known, and lacks the caller's listener.
+pub(super) fn is_out_of_reach(cx: &Context, image: &Image, broker: BrokerId) -> bool {
+    let known = cx.peer.listener().zip(image.broker(broker));
+    known.is_some_and(|(listener, it)| !it.registration.endpoints.contains_key(&listener.port.name))
 }
 
 /// Where admin clients send their requests. Any broker that they are told of will do.
@@ -40,7 +50,7 @@ pub(super) fn hint(
     let (state, image) = (topic?.partitions.get(usize::try_from(index).ok()?)?, cx.image());
     let leader = state.leader.and_then(|id| image.broker(id));
     let is_new = |leader: &&Broker| endpoints.iter().all(|known| known.node_id != leader.id().0);
-    endpoints.extend(leader.filter(is_new).map(|leader| endpoint(cx, leader)));
+    endpoints.extend(leader.filter(is_new).and_then(|leader| endpoint(cx, leader)));
     Some(CurrentLeader {
         leader_id: BrokerId::to_wire(state.leader),
         leader_epoch: state.leader_epoch.0,

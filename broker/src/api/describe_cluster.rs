@@ -25,9 +25,15 @@ pub(super) async fn handle(
     }
     let image = cx.image();
     let listed = image.brokers().filter(|it| it.is_active() || request.include_fenced_brokers);
-    let described = listed.map(|broker| {
-        let NodeEndpoint { node_id, host, port, rack } = brokers::endpoint(cx, broker);
-        DescribedBroker { broker_id: node_id, host, port, rack, is_fenced: !broker.is_active() }
+    let described = listed.filter_map(|broker| {
+        let NodeEndpoint { node_id, host, port, rack } = brokers::endpoint(cx, broker)?;
+        Some(DescribedBroker {
+            broker_id: node_id,
+            host,
+            port,
+            rack,
+            is_fenced: !broker.is_active(),
+        })
     });
     let active = image.brokers().filter(|broker| broker.is_active()).map(|broker| broker.id().0);
     DescribeClusterResponse {

@@ -69,10 +69,10 @@ fn locate(cx: &Context, image: &Image, group_id: &str) -> Result<Coordinator, Re
     let topic = topic.ok_or_else(|| unavailable("The topic of offsets is being created."))?;
     let index = partition_of(group_id, topic.partitions.len());
     let leader = BrokerId::from_wire(metadata::partition(cx, topic, index).leader_id);
-    let leader = leader.and_then(|id| image.broker(id));
+    let leader = leader.and_then(|id| brokers::endpoint(cx, image.broker(id)?));
     let leader =
         leader.ok_or_else(|| unavailable(format!("{OFFSETS_TOPIC}-{index} has no leader.")))?;
-    let NodeEndpoint { node_id, host, port, .. } = brokers::endpoint(cx, leader);
+    let NodeEndpoint { node_id, host, port, .. } = leader;
     Ok(Coordinator { node_id, host, port, ..Default::default() })
 }
 

@@ -81,7 +81,7 @@ fn listed_brokers(cx: &Context, topics: &[MetadataTopic]) -> Vec<MetadataBroker>
     let hides = partitions().any(is_cut_off) && partitions().all(|(_, it)| it.leader_id != me.0);
     let listed =
         image.brokers().filter(|broker| broker.is_active() && !(hides && broker.id() == me));
-    let listed = listed.map(|broker| brokers::endpoint(cx, broker));
+    let listed = listed.filter_map(|broker| brokers::endpoint(cx, broker));
     listed
         .map(|NodeEndpoint { node_id, host, port, rack }| MetadataBroker {
             node_id,
@@ -213,8 +213,13 @@ pub(super) fn partition(cx: &Context, topic: &Topic, index: usize) -> MetadataPa
     let offline = state.replicas.iter().filter(|id| {
         !catalog.image.is_active(**id) || state.offline.contains(id) || (**id == me && is_offline)
     });
+    let (leader, error_code) = match leader {
+        Some(id) if !brokers::is_out_of_reach(cx, &catalog.image, id) => (leader, ErrorCode::NONE),
+        Some(_) if cx.version >= 6 => (None, ErrorCode::LISTENER_NOT_FOUND),
+        _ => (None, ErrorCode::LEADER_NOT_AVAILABLE),
+    };
     MetadataPartition {
-        error_code: leader.map_or(ErrorCode::LEADER_NOT_AVAILABLE, |_| ErrorCode::NONE),
+        error_code,
         index,
         leader_id: BrokerId::to_wire(leader),
         leader_epoch: state.leader_epoch.0,

@@ -49,6 +49,8 @@ mod offset_for_leader_epoch;
 mod produce;
 mod quotas;
 mod remove_raft_voter;
+mod sasl_authenticate;
+mod sasl_handshake;
 mod sync_group;
 mod unregister_broker;
 
@@ -61,6 +63,7 @@ use spliceway_protocol::{ApiKey, Request};
 
 pub use context::Context;
 pub use produce::PendingProduce;
+pub use sasl_authenticate::answer_token;
 
 use crate::connection::{Closed, Output};
 
@@ -106,6 +109,7 @@ serve! {
     SyncGroup => sync_group,
     DescribeGroups => describe_groups,
     ListGroups => list_groups,
+    SaslHandshake => sasl_handshake,
     ApiVersions => api_versions,
     CreateTopics => create_topics,
     DeleteTopics => delete_topics,
@@ -118,6 +122,7 @@ serve! {
     DescribeConfigs => describe_configs,
     AlterConfigs => alter_configs,
     DescribeLogDirs => describe_log_dirs,
+    SaslAuthenticate => sasl_authenticate,
     CreatePartitions => create_partitions,
     DeleteGroups => delete_groups,
     ElectLeaders => elect_leaders,

@@ -10,42 +10,46 @@ use spliceway_replication::{Broker, PartitionId, Position, ProposeError, Record,
 
 use super::clean_stop;
 use crate::node::Node;
-use crate::settings::{Address, Settings};
+use crate::settings::{Address, Port, Settings};
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// Where others reach this broker.
 pub struct Addresses {
-    pub clients: Address,
+    /// By the name of their listener.
+    pub clients: BTreeMap<String, Address>,
     /// `None` for a node that runs alone.
     pub nodes: Option<Address>,
 }
 
 impl Addresses {
-    /// A listener on a wildcard goes by the host of the other address.
-    pub fn new(
+    /// Takes each listener with the address that it is bound to. One on a wildcard goes by the host
+    /// of the nodes' listener, and that one by a host of the clients'.
+    pub fn new<'a>(
         settings: &Settings,
-        clients: SocketAddr,
-        nodes: Option<SocketAddr>,
+        clients: impl Iterator<Item = (&'a Port, SocketAddr)>,
+        nodes: Option<(&Port, SocketAddr)>,
     ) -> Result<Self> {
-        let bound = |asked: &Address, at: SocketAddr| Address { port: at.port(), ..asked.clone() };
-        let mut clients = settings.advertise.clone().unwrap_or(bound(&settings.listen, clients));
-        let Some((asked, at)) = settings.cluster_listen.as_ref().zip(nodes) else {
-            return Ok(Self { clients, nodes: None });
+        let public = |(port, bound): (&Port, SocketAddr)| match port.advertise.clone() {
+            Some(address) if address.port != 0 => address,
+            other => Address { port: bound.port(), ..other.unwrap_or(port.listen.clone()) },
         };
+        let mut clients: Vec<_> = clients.map(|it| (it.0.name.clone(), public(it))).collect();
         let listed =
             settings.voters.as_ref().zip(settings.node_id).and_then(|(all, id)| all.get(&id));
-        let mut nodes = listed.cloned().unwrap_or(bound(asked, at));
-        match (clients.is_wildcard(), nodes.is_wildcard()) {
-            (true, true) => bail!(
-                "--listen and --cluster-listen are both wildcards: say how this node is reached, \
-                 with --advertise or an address of its own in either"
-            ),
-            (true, false) => clients.host = nodes.host.clone(),
-            (false, true) => nodes.host = clients.host.clone(),
-            (false, false) => {}
+        let mut nodes = nodes.map(|nodes| listed.cloned().unwrap_or(public(nodes)));
+        if let Some(nodes) = &mut nodes {
+            let all = || [&*nodes].into_iter().chain(clients.iter().map(|(_, address)| address));
+            let Some(Address { host, .. }) = all().find(|it| !it.is_wildcard()).cloned() else {
+                bail!(
+                    "--listen and --cluster-listen are both wildcards: say how this node is \
+                     reached, with --advertise, advertised.listeners or an address of its own"
+                );
+            };
+            let all = clients.iter_mut().map(|(_, address)| address).chain([nodes]);
+            all.filter(|it| it.is_wildcard()).for_each(|it| it.host = host.clone());
         }
-        Ok(Self { clients, nodes: Some(nodes) })
+        Ok(Self { clients: clients.into_iter().collect(), nodes })
     }
 }
 
@@ -68,13 +72,14 @@ pub(super) async fn survey_logs(node: &Node) -> BTreeMap<PartitionId, (Position,
 /// `missing` from the disks begun again.
 pub async fn register(node: &Node, addresses: &Addresses, missing: &[PartitionId]) -> Result<()> {
     let (quorum, logs) = (&node.cluster.quorum, survey_logs(node).await);
+    let endpoint =
+        |(name, at): (&String, &Address)| (name.clone(), (at.host.clone(), at.port.into()));
     let registration = Registration {
         id: node.id,
         process: quorum.process_id(),
         directory: quorum.directory_id(),
         rack: node.settings.broker_rack.clone(),
-        host: addresses.clients.host.clone(),
-        port: addresses.clients.port.into(),
+        endpoints: addresses.clients.iter().map(endpoint).collect(),
         cluster_address: addresses.nodes.as_ref().map(Address::to_string).unwrap_or_default(),
     };
     let mut image = quorum.image();

@@ -4,6 +4,7 @@
 //! answered before the next one starts. Nothing is read while an answer cannot be sent, which is
 //! the back-pressure on a client that stops reading.
 
+mod entry;
 mod inbox;
 mod memory;
 mod output;
@@ -15,11 +16,13 @@ use std::future::poll_fn;
 use std::io;
 use std::net::TcpStream;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::Instant;
 
 use bytes::Bytes;
 use spliceway_protocol::frame::RequestHeader;
+use spliceway_protocol::tls::Secured;
 use spliceway_protocol::wire::DecodeError;
 use spliceway_protocol::{ApiKey, ErrorCode};
 use tokio::sync::Notify;
@@ -32,6 +35,7 @@ pub use registry::{Connections, Follower, Peer};
 
 use crate::api::{self, Context, PendingProduce};
 use crate::engine::{self, Socket};
+use crate::security::{Listener, Login, LoginError};
 use crate::shard::Shard;
 
 /// Produce requests of one connection that may be in flight.
@@ -58,6 +62,24 @@ pub enum Closed {
     Unsupported { api: ApiKey, version: i16 },
     #[error("its write with acks=0 failed with {0}, and there is no other way to tell it")]
     UnacknowledgedFailure(ErrorCode),
+    #[error(transparent)]
+    Login(#[from] LoginError),
+    #[error("{0}")]
+    Nameless(String),
+    #[error("it did not authenticate within connection.authentication.timeout.ms")]
+    SlowLogin,
+    #[error("it has sent {0} requests without logging in")]
+    TalkativeLogin(usize),
+    #[error(
+        "it has not logged in, its request claims {claimed} bytes, and sasl.server.max.receive.size is {limit} (is the client using TLS?)"
+    )]
+    LargeLogin { claimed: usize, limit: usize },
+}
+
+/// How a connection has come.
+pub enum Arrival {
+    Client(TcpStream, Arc<Listener>),
+    Follower(Secured<TcpStream>, Follower),
 }
 
 struct Connection {
@@ -70,17 +92,21 @@ struct Connection {
 }
 
 /// Serves a client or a follower until either side closes the connection.
-pub async fn serve(
-    shard: Rc<Shard>,
-    stream: TcpStream,
-    follower: Option<Follower>,
-) -> io::Result<()> {
+pub async fn serve(shard: Rc<Shard>, arrival: Arrival) -> io::Result<()> {
+    let (secured, listener, follower) = match arrival {
+        Arrival::Client(stream, listener) => {
+            (Secured { stream, session: listener.session()? }, Some(listener), None)
+        }
+        Arrival::Follower(secured, follower) => (secured, None, Some(follower)),
+    };
     let memory = if follower.is_some() { &shard.follower_memory } else { &shard.memory };
     let peer = Rc::new(Peer {
-        remote: stream.peer_addr()?,
-        local: stream.local_addr()?,
-        socket: Socket::new(stream, shard.ring.clone())?,
+        remote: secured.stream.peer_addr()?,
+        local: secured.stream.local_addr()?,
+        socket: Socket::new(secured, shard.ring.clone())?,
         follower,
+        login: listener.as_ref().and_then(|listener| listener.login()),
+        listener,
         principal: Default::default(),
         unfinished: Cell::new(None),
         interrupt: Notify::new(),
@@ -118,6 +144,7 @@ fn is_hang_up(error: &io::Error) -> bool {
 
 impl Connection {
     async fn run(&mut self) -> Result<(), Closed> {
+        Box::pin(self.enter()).await?;
         while !self.cx.shard.is_stopping() {
             let work_limit = self.decompressed_bytes() + MAX_DECOMPRESSED_PER_TURN;
             while self.produces.len() < MAX_PIPELINE
@@ -163,6 +190,9 @@ impl Connection {
 
     async fn start(&mut self, frame: Bytes) -> Result<(), Closed> {
         let header = RequestHeader::peek(&frame)?;
+        if let Some(login) = &self.cx.peer.login {
+            login.admit(header.api)?;
+        }
         if matches!(header.api, ApiKey::Produce | ApiKey::Fetch) {
             self.cx.find_quotas(&frame);
         }
@@ -179,7 +209,8 @@ impl Connection {
         handler(&mut self.cx, &mut self.output).await;
         self.cx.peer.socket.note_progress();
         self.count(header.api, began, self.cx.peer.socket.last_progress());
-        self.send().await
+        self.send().await?;
+        Ok(self.cx.peer.login.as_ref().map_or(Ok(()), Login::check)?)
     }
 
     /// Counts the request that was answered last.

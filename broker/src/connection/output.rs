@@ -84,7 +84,10 @@ struct Sender<'a> {
 
 impl Sender<'_> {
     async fn send(&mut self, encoded: &[u8], regions: Vec<(usize, Region)>) -> io::Result<()> {
-        let threshold = self.shard.node.settings.io_splice_threshold_bytes;
+        let threshold = match self.socket.is_encrypted() {
+            true => usize::MAX,
+            false => self.shard.node.settings.io_splice_threshold_bytes,
+        };
         let copied: usize =
             regions.iter().map(|(_, region)| region.len).filter(|&len| len < threshold).sum();
         self.gathered.reserve((encoded.len() + copied).min(2 * GATHER_BYTES));

@@ -4,7 +4,7 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::net::SocketAddr;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use slab::Slab;
@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 use crate::cluster::Contact;
 use crate::engine::{self, Socket};
 use crate::metrics::Source;
-use crate::security::Principal;
+use crate::security::{Listener, Login, Principal};
 use crate::shard::Shard;
 
 const MAX_SWEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -39,6 +39,10 @@ pub struct Peer {
     pub local: SocketAddr,
     /// `None` for a client, whatever its requests claim.
     pub follower: Option<Follower>,
+    /// `None` for a follower.
+    pub(super) listener: Option<Arc<Listener>>,
+    /// On a listener with SASL.
+    pub login: Option<Login>,
     pub(super) principal: OnceCell<Principal>,
     pub(super) unfinished: Cell<Option<Unfinished>>,
     /// Notified when the broker stops, or gives up on this client.
@@ -122,7 +126,13 @@ impl Connections {
 impl Peer {
     /// Who the caller is. It is settled before its first request other than ApiVersions and SASL.
     pub fn principal(&self) -> &Principal {
-        self.principal.get_or_init(Principal::anonymous)
+        static ANONYMOUS: LazyLock<Principal> = LazyLock::new(Principal::anonymous);
+        self.principal.get().unwrap_or_else(|| &ANONYMOUS)
+    }
+
+    /// The listener that a client has come by.
+    pub fn listener(&self) -> Option<&Listener> {
+        self.listener.as_deref()
     }
 
     pub fn source(&self) -> Source {

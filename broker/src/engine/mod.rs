@@ -7,6 +7,7 @@ mod reactor;
 mod ring;
 mod socket;
 mod timers;
+mod tls;
 mod wakeups;
 
 use std::time::SystemTime;

@@ -1,5 +1,6 @@
 //! A connection's socket. Reads and writes are plain system calls that never block, made once the
-//! ring reports readiness, so that an idle connection holds no buffer.
+//! ring reports readiness, so that an idle connection holds no buffer. With TLS they take
+//! and give plaintext all the same.
 
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
@@ -15,8 +16,11 @@ use rustix::buffer::spare_capacity;
 use rustix::event::PollFlags;
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags};
+use rustls::pki_types::CertificateDer;
+use spliceway_protocol::tls::Secured;
 
-use super::{Ring, sleep};
+use super::tls::{STRIDE_BYTES, Tls};
+use super::{Ring, sleep, yield_now};
 
 /// The ring ends every wait at once for a peer that has stopped sending, so that one is polled.
 const HALF_CLOSED_PAUSE: Duration = Duration::from_millis(10);
@@ -29,10 +33,14 @@ pub struct Socket {
     /// Kept here, so that a wait that is given up is taken over by the next.
     reading: RefCell<Option<Wait>>,
     last_progress: Cell<Instant>,
+    tls: Option<Box<RefCell<Tls>>>,
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream, ring: Rc<Ring>) -> io::Result<Self> {
+    pub fn new(
+        Secured { stream, session }: Secured<TcpStream>,
+        ring: Rc<Ring>,
+    ) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
         stream.set_nodelay(true)?;
         net::sockopt::set_socket_keepalive(&stream, true)?;
@@ -41,7 +49,27 @@ impl Socket {
             ring,
             reading: RefCell::default(),
             last_progress: Cell::new(Instant::now()),
+            tls: session.map(|session| Box::new(Tls::new(*session).into())),
         })
+    }
+
+    /// Then nothing can be spliced into it.
+    pub fn is_encrypted(&self) -> bool {
+        self.tls.is_some()
+    }
+
+    /// Finishes the TLS handshake, if there is one, and gives the peer's certificate if it has one.
+    pub async fn handshake(&self) -> io::Result<Option<CertificateDer<'static>>> {
+        let Some(tls) = &self.tls else { return Ok(None) };
+        while tls.borrow().session().is_handshaking() {
+            if tls.borrow().has_more().is_some() {
+                return Err(io::ErrorKind::ConnectionReset.into());
+            }
+            self.readable().await?;
+            tls.borrow_mut().read(&self.stream, &mut Vec::new())?;
+            self.flush(tls, SendFlags::NOSIGNAL).await?;
+        }
+        Ok(tls.borrow().session().peer_certificates().and_then(<[_]>::first).cloned())
     }
 
     /// The descriptor, for an operation of the ring to own.
@@ -50,6 +78,11 @@ impl Socket {
     }
 
     pub async fn readable(&self) -> io::Result<()> {
+        if self.tls.as_ref().is_some_and(|tls| tls.borrow().has_more().is_some()) {
+            // Or a client that never pauses would keep the shard to itself.
+            yield_now().await;
+            return Ok(());
+        }
         poll_fn(|cx| {
             let mut reading = self.reading.borrow_mut();
             let wait = reading.get_or_insert_with(|| {
@@ -76,6 +109,13 @@ impl Socket {
     /// Waits for more to read, which it leaves there. False if the peer closes its end instead.
     pub async fn has_more(&self) -> bool {
         while self.readable().await.is_ok() {
+            if let Some(tls) = &self.tls {
+                // What has arrived may be the notice that the peer is closing.
+                match tls.borrow_mut().peek(&self.stream) {
+                    Some(has_more) => return has_more,
+                    None => continue,
+                }
+            }
             match net::recv(self, &mut [0], RecvFlags::PEEK) {
                 Ok((_, 1..)) => return true,
                 Err(Errno::AGAIN | Errno::INTR) => {}
@@ -88,6 +128,10 @@ impl Socket {
     /// Fills what it can of `buffer`'s spare capacity. `None` if nothing has arrived, and zero at
     /// the end of the stream.
     pub fn receive(&self, buffer: &mut Vec<u8>) -> io::Result<Option<usize>> {
+        if let Some(tls) = &self.tls {
+            let received = tls.borrow_mut().receive(&self.stream, buffer)?;
+            return Ok(received.inspect(|_| self.note_progress()));
+        }
         match net::recv(self, spare_capacity(buffer), RecvFlags::empty()) {
             Ok((received, _)) => {
                 self.note_progress();
@@ -101,12 +145,26 @@ impl Socket {
     /// With `more`, the socket holds a last partial packet for what follows.
     pub async fn send_all(&self, mut bytes: &[u8], more: bool) -> io::Result<()> {
         let flags = if more { SendFlags::NOSIGNAL | SendFlags::MORE } else { SendFlags::NOSIGNAL };
+        if let Some(tls) = &self.tls {
+            for stride in bytes.chunks(STRIDE_BYTES) {
+                tls.borrow_mut().encrypt(stride)?;
+                self.flush(tls, flags).await?;
+            }
+            return Ok(());
+        }
         while !bytes.is_empty() {
             match net::send(self, bytes, flags) {
                 Ok(sent) => bytes = &bytes[sent..],
                 Err(Errno::AGAIN | Errno::INTR) => self.writable().await?,
                 Err(errno) => return Err(errno.into()),
             }
+        }
+        Ok(())
+    }
+
+    async fn flush(&self, tls: &RefCell<Tls>, flags: SendFlags) -> io::Result<()> {
+        while !tls.borrow_mut().flush(&self.stream, flags)? {
+            self.writable().await?;
         }
         Ok(())
     }
@@ -132,6 +190,9 @@ impl Socket {
 impl Drop for Socket {
     /// A wait that is still in the ring keeps the descriptor open until it ends.
     fn drop(&mut self) {
+        if let Some(tls) = &mut self.tls {
+            tls.get_mut().close(&self.stream);
+        }
         self.shut_down();
     }
 }

@@ -22,9 +22,8 @@ impl Principal {
     }
 }
 
-/// A caller chooses its own name, so it must not be able to start a line of the log.
 impl fmt::Display for Principal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.as_str().escape_debug().fmt(f)
+        self.as_str().fmt(f)
     }
 }

@@ -1,6 +1,7 @@
 //! The control thread: it starts the broker, runs the metadata quorum, accepts connections, and
 //! stops the broker.
 
+mod admission;
 pub mod host;
 mod known_dirs;
 mod lifecycle;
@@ -11,16 +12,17 @@ mod stopping;
 mod volumes;
 
 use std::io::Write;
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use spliceway_replication::{Arrivals, Peers, Quorum};
+use spliceway_replication::{Arrivals, Guard, Peers, Quorum};
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
 
+use admission::AddressLimits;
 use host::Host;
 use known_dirs::KnownDirs;
+use listener::{Entrance, Sockets};
 use steward::Steward;
 use stopping::Signals;
 
@@ -30,7 +32,8 @@ use crate::cluster::{self, Addresses, Cluster};
 use crate::controller::Controller;
 use crate::metrics::Monitor;
 use crate::node::Node;
-use crate::settings::{Address, Settings};
+use crate::security::Listeners;
+use crate::settings::{Address, Port, Settings};
 use crate::shard::{Deliveries, Mailbox, Shard};
 use crate::{group, logging};
 
@@ -48,17 +51,23 @@ pub fn run(settings: Settings) -> Result<()> {
 
 async fn serve(settings: Settings, host: Host) -> Result<()> {
     let mut signals = Signals::new()?;
-    let listener = listener::bind(&settings.listen, "--listen", &settings)?;
-    let address = listener.local_addr()?;
-    let bind = |address| listener::bind(address, "--metrics-listen", &settings);
+    let listeners = Listeners::new(&settings, host.core_set)?;
+    let limits = AddressLimits::new(&settings)?;
+    let Sockets { clients, nodes } = Sockets::bind(&listeners, &settings)?;
+    let (nodes, nodes_at) = nodes.unzip();
+    let bound = clients.iter().map(|it| (&it.listener.port, it.address));
+    let addresses = Addresses::new(&settings, bound, listeners.nodes.as_ref().zip(nodes_at))?;
+    listeners.warn_of_exposure(clients.iter().map(|it| it.address), nodes_at);
+    listeners.follow_files(settings.ssl_reload_interval);
+    let bind = |at| listener::bind(at, "--metrics-listen", &settings).map(|(socket, _)| socket);
     let monitor = Monitor::start(settings.metrics_listen.as_ref().map(bind).transpose()?)?;
-    let (node, addresses) = tokio::select! {
-        started = start(settings, &host, address) => started?,
+    let node = tokio::select! {
+        started = start(settings, &host, &addresses, nodes, listeners.guard()) => started?,
         // Recovery is safe to interrupt.
         () = signals.next() => return Ok(()),
     };
     monitor.serving(&node);
-    announce(&node, &host, address, &addresses, &monitor);
+    announce(&node, &host, &clients, &addresses, &monitor);
 
     let quorum = &node.cluster.quorum;
     let until_stopped = async {
@@ -74,7 +83,7 @@ async fn serve(settings: Settings, host: Host) -> Result<()> {
         Ok(())
     };
     let outcome = tokio::select! {
-        never = listener::accept(listener, &node, host.max_connections) => never,
+        never = listener::accept(clients, node.clone(), host.max_connections, limits) => never,
         outcome = until_stopped => outcome,
     };
     tokio::select! {
@@ -88,18 +97,14 @@ async fn serve(settings: Settings, host: Host) -> Result<()> {
 async fn start(
     settings: Settings,
     host: &Host,
-    clients: SocketAddr,
-) -> Result<(Arc<Node>, Addresses)> {
-    let bind = |address| listener::bind(address, "--cluster-listen", &settings);
-    let nodes = settings.cluster_listen.as_ref().map(bind).transpose()?;
-    let addresses = Addresses::new(
-        &settings,
-        clients,
-        nodes.as_ref().map(TcpListener::local_addr).transpose()?,
-    )?;
+    addresses: &Addresses,
+    nodes: Option<TcpListener>,
+    guard: Option<Arc<dyn Guard>>,
+) -> Result<Arc<Node>> {
     let known_dirs = KnownDirs::read(settings.metadata_dir())?;
     let volumes = volumes::open(&settings, host, &known_dirs)?;
-    let (quorum, arrivals) = open_quorum(&settings, nodes.zip(addresses.nodes.as_ref())).await?;
+    let (quorum, arrivals) =
+        open_quorum(&settings, nodes.zip(addresses.nodes.as_ref()), guard).await?;
     let id = quorum.node_id();
     // Kafka refuses two directories with one id, so only the first gets it.
     let mut member = Some(quorum.directory_id());
@@ -137,14 +142,15 @@ async fn start(
         tokio::spawn(volumes::keep_checkpoints(volume.clone()));
         tokio::spawn(volumes::keep_purging(volume.clone()));
     }
-    cluster::register(&node, &addresses, &missing).await?;
+    cluster::register(&node, addresses, &missing).await?;
     initial_users::introduce(&node).await?;
-    Ok((node, addresses))
+    Ok(node)
 }
 
 async fn open_quorum(
     settings: &Settings,
     nodes: Option<(TcpListener, &Address)>,
+    guard: Option<Arc<dyn Guard>>,
 ) -> Result<(Quorum, Option<Arrivals>)> {
     let dir = settings.metadata_dir().join(QUORUM_DIR);
     let Some(((listener, address), id)) = nodes.zip(settings.node_id) else {
@@ -155,6 +161,7 @@ async fn open_quorum(
         address: address.to_string(),
         voters: settings.voters.iter().flatten().map(|(id, at)| (*id, at.to_string())).collect(),
         election_timeout: settings.controller_quorum_election_timeout,
+        guard,
     };
     let (quorum, arrivals) = Quorum::join(dir, id, peers).await?;
     Ok((quorum, Some(arrivals)))
@@ -179,10 +186,18 @@ async fn start_shards(node: &Arc<Node>, host: &Host, deliveries: Vec<Deliveries>
 fn announce(
     node: &Node,
     host: &Host,
-    address: SocketAddr,
+    clients: &[Entrance],
     addresses: &Addresses,
     monitor: &Monitor,
 ) {
+    let listening = clients.iter().map(|Entrance { listener, address, .. }| {
+        let Port { name, protocol, .. } = &listener.port;
+        match &node.settings.listeners {
+            Some(_) => format!("  listening on  {address} as {name} ({protocol})\n"),
+            None => format!("  listening on  {address}\n"),
+        }
+    });
+    let listening: String = listening.collect();
     let shards = node.mailboxes.len();
     let cores = host::describe(&host.cores[..shards.min(host.cores.len())]);
     let dirs: Vec<_> =
@@ -193,7 +208,7 @@ fn announce(
     });
     let metrics = monitor.address.map(|at| format!("  metrics       http://{at}/metrics\n"));
     let banner = format!(
-        "Spliceway {} is ready\n  listening on  {address}\n  cores         {cores} ({shards} shard{})\n  data          {}\n{}{}",
+        "Spliceway {} is ready\n{listening}  cores         {cores} ({shards} shard{})\n  data          {}\n{}{}",
         env!("CARGO_PKG_VERSION"),
         if shards == 1 { "" } else { "s" },
         dirs.join(","),

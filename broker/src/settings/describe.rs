@@ -6,6 +6,7 @@ use spliceway_replication::ConfigTarget;
 
 use super::dynamic::Offer;
 use super::kind::INT;
+use super::scoped::Scoped;
 use super::table::UNSUPPORTED;
 use super::{Kind, Layers, Scope, Setting};
 
@@ -35,7 +36,14 @@ impl Layers<'_> {
             }
             config
         };
-        Setting::all().map(describe).collect()
+        let of_listener = |Scoped { name, setting, value }: &Scoped| {
+            let offer =
+                Offer { key: setting.key, value: value.clone(), source: ConfigSource::STATIC };
+            let config =
+                self::describe(name, Some(value.to_string()), setting, [offer].into_iter());
+            DescribedConfig { read_only: true, ..config }
+        };
+        Setting::all().map(describe).chain(self.given.1.values().map(of_listener)).collect()
     }
 
     /// The defaults that were set for all brokers.
@@ -84,9 +92,10 @@ fn describe(
     setting: &Setting,
     offers: impl Iterator<Item = Offer>,
 ) -> DescribedConfig {
+    let is_sensitive = matches!(setting.kind, Kind::Secret);
     let synonym = |Offer { key, value, source }| ConfigSynonym {
         name: key.into(),
-        value: Some(value.to_string()),
+        value: (!is_sensitive).then(|| value.to_string()),
         source,
     };
     // Kafka lists a default in hours only after a value in milliseconds.
@@ -98,7 +107,8 @@ fn describe(
     let synonyms: Vec<_> = offers.filter(is_shown).map(synonym).collect();
     DescribedConfig {
         name: name.into(),
-        value,
+        value: value.filter(|_| !is_sensitive),
+        is_sensitive,
         source: synonyms.first().map_or(ConfigSource::DEFAULT, |winner| winner.source),
         synonyms,
         config_type: config_type(setting.kind),
@@ -113,9 +123,13 @@ fn config_type(kind: Kind) -> ConfigType {
         Kind::Number { .. } => ConfigType::LONG,
         Kind::Ratio => ConfigType::DOUBLE,
         Kind::Bool => ConfigType::BOOLEAN,
-        Kind::AnyOf(_) | Kind::Paths | Kind::Cores | Kind::Voters | Kind::Replicas => {
-            ConfigType::LIST
-        }
+        Kind::Secret => ConfigType::PASSWORD,
+        Kind::AnyOf(_)
+        | Kind::Items(..)
+        | Kind::Paths
+        | Kind::Cores
+        | Kind::Voters
+        | Kind::Replicas => ConfigType::LIST,
         Kind::OneOf(_)
         | Kind::Text
         | Kind::Principals

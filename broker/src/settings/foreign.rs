@@ -37,6 +37,10 @@ pub(super) const IGNORED: &[(&str, &str)] = &[
          metadata.log.segment.* metadata.max.* server.max.startup.time.ms early.start.listeners",
     ),
     (
+        "for replication between brokers, which uses the listener of controller.listener.names",
+        "sasl.mechanism.inter.broker.protocol",
+    ),
+    (
         "for formats and upgrades of Kafka itself",
         "inter.broker.protocol.version log.message.format.version \
          log.message.downconversion.enable group.coordinator.new.enable \
@@ -79,21 +83,26 @@ pub(super) const FIXED: &[(&str, &str, &str)] = &[
     ("log.cleaner.enable", "true", "compacted topics are always compacted"),
     ("log.local.retention.bytes", "-2", NO_TIERS),
     ("log.local.retention.ms", "-2", NO_TIERS),
+    ("principal.builder.class", PRINCIPAL_BUILDER, NO_PLUGINS),
     ("remote.log.storage.system.enable", "false", NO_TIERS),
+    ("ssl.key.password", "", ONLY_PEM),
+    ("ssl.keystore.password", "", ONLY_PEM),
+    ("ssl.truststore.password", "", ONLY_PEM),
     ("transaction.partition.verification.enable", "true", "transactional writes are verified"),
     ("transaction.two.phase.commit.enable", "false", "there is no two-phase commit"),
 ];
 
 const NO_PLUGINS: &str = "Java plugins cannot be loaded";
+const ONLY_PEM: &str = "stores must be PEM, and keys not encrypted";
+const PRINCIPAL_BUILDER: &str =
+    "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder";
 const NO_TIERS: &str = "there is no tiered storage";
 
 /// Keys whose job another setting does, in a way that cannot be guessed from their value.
 pub(super) const REPLACED: &[(&str, &str)] = &[
     ("advertised.host.name", "advertise"),
-    ("advertised.listeners", "advertise"),
     ("advertised.port", "advertise"),
     ("host.name", "listen"),
-    ("listeners", "listen"),
     ("log.message.timestamp.difference.max.ms", "log.message.timestamp.after.max.ms"),
     ("port", "listen"),
 ];

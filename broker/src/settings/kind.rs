@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use spliceway_protocol::BrokerId;
 
 use super::throttles::replica;
-use super::value::{Address, FromValue, Value};
+use super::value::{Address, FromValue, Secret, Value};
 
 /// The upper bounds of Kafka's two integer types.
 pub(super) const INT: i64 = i32::MAX as i64;
@@ -43,13 +43,21 @@ pub enum Unit {
 
 #[derive(Debug, Clone, Copy)]
 pub enum Kind {
-    Number { unit: Unit, min: i64, max: i64 },
+    Number {
+        unit: Unit,
+        min: i64,
+        max: i64,
+    },
     GzipLevel,
     Ratio,
     Bool,
     OneOf(&'static [&'static str]),
     AnyOf(&'static [&'static str]),
+    /// A list: how to describe it, and which items it may have.
+    Items(&'static str, fn(&str) -> bool),
     Text,
+    /// Text that is never shown.
+    Secret,
     Path,
     Paths,
     Cores,
@@ -143,6 +151,8 @@ impl Kind {
             Self::Bool => text.to_ascii_lowercase().parse().ok().map(Value::Bool),
             Self::OneOf(words) => words.contains(&text).then(|| Value::Text(text.into())),
             Self::AnyOf(words) => list(text, |item| words.contains(&item)),
+            Self::Items(_, is_valid) => list(text, is_valid),
+            Self::Secret => (!text.is_empty()).then(|| Value::Secret(Secret(text.into()))),
             Self::Text | Self::Path => is_plain(text).then(|| Value::Text(text.into())),
             Self::Paths => list(text, is_plain).filter(|_| !text.is_empty()),
             Self::Cores => cores(text).map(Value::Cores),
@@ -210,6 +220,8 @@ impl Kind {
             Self::OneOf([words @ .., ""]) => format!("one of {}, or nothing", words.join(", ")),
             Self::OneOf(words) => format!("one of {}", words.join(", ")),
             Self::AnyOf(words) => format!("a comma-separated list of {}", words.join(" and ")),
+            Self::Items(description, _) => description.into(),
+            Self::Secret => "text, which is never shown".into(),
             Self::Text => "text without quotes".into(),
             Self::Path => "a path without quotes".into(),
             Self::Paths => "comma-separated paths without quotes".into(),
@@ -231,9 +243,13 @@ impl Kind {
             Self::Ratio => "RATIO",
             Self::Bool => "BOOL",
             Self::OneOf(_) | Self::Text => "NAME",
-            Self::AnyOf(_) | Self::Cores | Self::Voters | Self::Replicas | Self::Principals => {
-                "LIST"
-            }
+            Self::Secret => "TEXT",
+            Self::AnyOf(_)
+            | Self::Items(..)
+            | Self::Cores
+            | Self::Voters
+            | Self::Replicas
+            | Self::Principals => "LIST",
             Self::Path | Self::Paths => "DIR",
             Self::ListenAddress | Self::PublicAddress => "HOST:PORT",
         }
@@ -246,7 +262,7 @@ pub fn read_size(text: &str) -> Option<u64> {
 }
 
 /// Quotes would become part of a name, which nobody who writes them intends.
-fn is_plain(text: &str) -> bool {
+pub(super) fn is_plain(text: &str) -> bool {
     !text.is_empty() && !text.starts_with(['"', '\'', '“', '‘'])
 }
 

@@ -6,8 +6,10 @@ mod dynamic;
 mod foreign;
 mod kind;
 mod kraft;
+mod listeners;
 #[cfg(test)]
 mod reference;
+mod scoped;
 mod sources;
 mod table;
 #[cfg(test)]
@@ -18,11 +20,12 @@ mod value;
 
 pub use dynamic::{Layers, Scope, quote};
 pub use kind::{Kind, read_size};
+pub use listeners::{Port, Ports, Protocol};
 pub use sources::{CONFIG_VARIABLE, Sources};
 pub use table::{GROUPS, MAX_NEW_PARTITIONS, Settings};
 pub use throttles::{Throttled, Throttles};
 pub use topic::TopicConfig;
-pub use value::Address;
+pub use value::{Address, Secret};
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -56,6 +59,8 @@ pub struct Setting {
     help: &'static str,
     /// It may be set for a broker at run time, though it is no default of topics.
     is_dynamic: bool,
+    /// It may be given for one listener, as `listener.name.NAME.KEY`.
+    is_per_listener: bool,
 }
 
 impl Setting {
@@ -70,6 +75,7 @@ impl Setting {
             otherwise: "",
             help: "",
             is_dynamic: false,
+            is_per_listener: false,
         }
     }
 
@@ -139,9 +145,9 @@ impl Setting {
     }
 }
 
-/// The values that were given at the start, by key.
+/// The values that were given at the start: by key, and by listener and key.
 #[derive(Debug, Default, Clone)]
-struct Given(BTreeMap<&'static str, Value>);
+struct Given(BTreeMap<&'static str, Value>, BTreeMap<(String, &'static str), scoped::Scoped>);
 
 impl Given {
     fn get(&self, setting: &Setting) -> Option<Value> {
@@ -179,7 +185,7 @@ impl Settings {
 
     /// Checks the settings of a cluster that depend on each other.
     fn check_cluster(&self) -> Result<(), String> {
-        match (&self.cluster_listen, &self.voters, self.node_id) {
+        match (self.find_ports()?.nodes, &self.voters, self.node_id) {
             (None, None, _) => return Ok(()),
             (Some(_), Some(_), Some(_)) => {}
             _ => {

@@ -12,7 +12,8 @@ fn row(setting: &Setting) -> String {
     let topic = setting.topic.map(|name| format!(" `{name}` |")).unwrap_or_default();
     let default = setting.default.map_or(setting.otherwise.into(), |text| format!("`{text}`"));
     let values = setting.kind.expected_with_units();
-    format!("| {} |{topic} {default} | {values} | {} |", names.join(", "), setting.help)
+    let scope = if setting.is_per_listener { " Also for one listener." } else { "" };
+    format!("| {} |{topic} {default} | {values} | {}{scope} |", names.join(", "), setting.help)
 }
 
 fn tables() -> Result<String, std::fmt::Error> {

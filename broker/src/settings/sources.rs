@@ -10,8 +10,9 @@ use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 use java_properties::{LineContent, PropertiesIter};
 
 use super::foreign::{self, REPLACED, Verdict};
+use super::scoped::{self, Scoped};
 use super::table::TOPIC_DEFAULTS;
-use super::{Given, Setting, Settings, closest, kraft};
+use super::{Given, Kind, Setting, Settings, closest, kraft, listeners};
 
 const PREFIX: &str = "SPLICEWAY_";
 
@@ -62,7 +63,8 @@ impl Sources {
         loader.problems.extend(settings.group_problems());
         loader.problems.extend(kraft::check(&settings, &loader.ignored).err());
         if loader.problems.is_empty() {
-            loader.problems.extend(settings.check_cluster().err());
+            let checked = settings.check_cluster();
+            loader.problems = checked.map_or_else(|it| vec![it], |()| settings.scope_problems());
         }
         if loader.problems.is_empty() {
             Ok((settings, name_ignored(&loader.ignored)))
@@ -89,12 +91,24 @@ impl Loader {
         let topic_of = |key: &str| Setting::find(key).and_then(|setting| setting.topic);
         let replaced: Vec<_> = self.source.0.keys().filter_map(|key| topic_of(key)).collect();
         self.given.0.retain(|key, _| topic_of(key).is_none_or(|name| !replaced.contains(&name)));
+        self.problems.extend(listeners::replace_short_forms(&mut self.given, &self.source));
         self.given.0.append(&mut self.source.0);
     }
 
     /// `spell` writes a key the way that this source does.
     fn assign(&mut self, place: &str, key: &str, text: &str, spell: fn(&str) -> String) {
         let name = spell(key);
+        if let Some((scope, setting)) = scoped::find(key) {
+            match setting.kind.read_with_units(text) {
+                Some(value) => {
+                    let scoped = Scoped { name: key.into(), setting, value };
+                    self.given.1.insert((scope, setting.key), scoped);
+                }
+                None if text.trim().is_empty() => drop(self.given.1.remove(&(scope, setting.key))),
+                None => self.refuse(setting, &name, text, place),
+            }
+            return;
+        }
         let Some(setting) = Setting::find(key) else {
             return self.assign_foreign(place, key, text, spell);
         };
@@ -106,10 +120,15 @@ impl Loader {
             // `broker.rack=` in a template means that there is none.
             self.source.0.remove(setting.key);
         } else {
-            let expected = setting.kind.expected_with_units() + &setting.kind.suffix_hint();
-            self.problems
-                .push(format!("invalid value {text:?} for {name} {place}: expected {expected}"));
+            self.refuse(setting, &name, text, place);
         }
+    }
+
+    /// A secret never comes here, since any text is one.
+    fn refuse(&mut self, setting: &Setting, name: &str, text: &str, place: &str) {
+        let expected = setting.kind.expected_with_units() + &setting.kind.suffix_hint();
+        self.problems
+            .push(format!("invalid value {text:?} for {name} {place}: expected {expected}"));
     }
 
     fn assign_foreign(&mut self, place: &str, key: &str, text: &str, spell: fn(&str) -> String) {
@@ -165,7 +184,10 @@ impl Loader {
             let advice = "a value that goes on needs a backslash at the end of the line before";
             return self.problems.push(format!("expected KEY=VALUE {place}; {advice}"));
         }
-        if Setting::find(key).is_some() && (value.contains(" #") || value.contains("\t#")) {
+        let setting = Setting::find(key).or(scoped::find(key).map(|(_, setting)| setting));
+        if setting.is_some_and(|it| !matches!(it.kind, Kind::Secret))
+            && (value.contains(" #") || value.contains("\t#"))
+        {
             return self
                 .problems
                 .push(format!("the comment after {key} {place} needs its own line"));

@@ -9,8 +9,9 @@ use spliceway_protocol::BrokerId;
 use tracing::level_filters::LevelFilter;
 
 use super::kind::{INT, Kind, LONG, Unit, bytes, count, millis};
+use super::listeners::{ADVERTISED, HOST_COUNTS, LISTENERS, NAMES, PROTOCOL_MAP, PROTOCOLS};
 use super::throttles::{FOLLOWER_REPLICAS, LEADER_REPLICAS};
-use super::value::{Address, FromValue};
+use super::value::{Address, FromValue, Secret};
 use super::{Given, Group, Layers, Setting, TopicConfig};
 
 const KIB: i64 = 1 << 10;
@@ -32,6 +33,11 @@ const AUTHORIZERS: &[&str] = &[
     "",
 ];
 const SELECTORS: &[&str] = &[RACK_AWARE, "org.apache.kafka.common.replica.LeaderSelector"];
+
+const MECHANISMS: &[&str] = &["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"];
+const PEM: Kind = Kind::OneOf(&["PEM"]);
+const FILES: Kind = Kind::Items("files, with commas and without quotes", super::kind::is_plain);
+const HTTPS: Kind = Kind::Items("https, or nothing", |item| item.eq_ignore_ascii_case("https"));
 
 macro_rules! settings {
     (
@@ -78,6 +84,11 @@ const fn key(key: &'static str, kind: Kind) -> Setting {
     Setting::new(key, kind)
 }
 
+/// A key that one listener may have a value of its own for.
+const fn listener(key: &'static str, kind: Kind) -> Setting {
+    Setting { is_per_listener: true, ..Setting::new(key, kind) }
+}
+
 const fn topic(name: &'static str, broker_key: &'static str, kind: Kind) -> Setting {
     Setting::new(broker_key, kind).for_topics(name)
 }
@@ -91,7 +102,8 @@ settings! {
         /// Directory that holds the cluster's metadata.
         metadata_log_dir: Option<PathBuf> =
             key("metadata.log.dir", Kind::Path).otherwise("the first data directory");
-        /// Address on which clients connect. Port 0 takes a free port.
+        /// Address on which clients connect, or that of the first of listeners. Port 0 takes a free
+        /// port.
         listen: Address = key("listen", Kind::ListenAddress).default("127.0.0.1:9092");
         /// Address that clients are told to connect to.
         advertise: Option<Address> =
@@ -116,7 +128,8 @@ settings! {
     }
 
     "Cluster" {
-        /// Address on which other nodes connect. Whoever reaches it is trusted.
+        /// Address on which other nodes connect. While its listener is PLAINTEXT, whoever reaches
+        /// it is trusted.
         cluster_listen: Option<Address> =
             key("cluster.listen", Kind::ListenAddress).otherwise("none: the node runs alone");
         /// The nodes that vote on metadata, each with its cluster address. Others join without a
@@ -200,9 +213,15 @@ settings! {
         /// Time after which an idle connection is closed.
         connections_max_idle: Duration =
             key("connections.max.idle.ms", millis(1, LONG)).default("10min");
-        /// Most client connections at once.
-        max_connections: Option<usize> =
-            key("max.connections", count(1, INT)).otherwise("derived from the descriptor limit");
+        /// Most client connections at once. Further ones wait.
+        max_connections: Option<usize> = listener("max.connections", count(1, INT))
+            .otherwise("derived from the descriptor limit");
+        /// Most client connections from one address. Further ones are closed.
+        max_connections_per_ip: Option<usize> =
+            key("max.connections.per.ip", count(0, INT)).otherwise("no limit");
+        /// Hosts that have another such limit.
+        max_connections_per_ip_overrides: Option<Vec<String>> =
+            key("max.connections.per.ip.overrides", HOST_COUNTS).otherwise("none");
         /// Most record bytes in one Fetch response, unless its first batch is larger.
         fetch_max_bytes: usize = key("fetch.max.bytes", bytes(KIB, INT)).default("55MiB");
         /// Most incremental fetch sessions.
@@ -211,6 +230,96 @@ settings! {
         /// Largest size to which a batch may decompress.
         max_decompressed_batch_bytes: usize =
             key("max.decompressed.batch.bytes", bytes(KIB, INT)).default("128MiB");
+    }
+
+    "Listeners" {
+        /// Names and addresses to listen on. An empty host is every interface.
+        listeners: Option<Vec<String>> =
+            key("listeners", LISTENERS).otherwise("PLAINTEXT, at the address of listen");
+        /// Addresses that the callers of each listener are told to connect to.
+        advertised_listeners: Option<Vec<String>> =
+            key("advertised.listeners", ADVERTISED).otherwise("those of listeners");
+        /// The security protocol of each listener that is not named after one.
+        listener_security_protocol_map: Option<Vec<String>> =
+            key("listener.security.protocol.map", PROTOCOL_MAP).otherwise("none");
+        /// The listener for other nodes, which carries both the quorum and replication.
+        controller_listener_names: Vec<String> =
+            key("controller.listener.names", NAMES).default("CONTROLLER");
+        /// A listener whose protection replication must at least have, or the start is refused.
+        inter_broker_listener_name: Option<String> =
+            key("inter.broker.listener.name", Kind::Text).otherwise("none");
+        /// The same, as a protocol.
+        security_inter_broker_protocol: Option<String> =
+            key("security.inter.broker.protocol", Kind::OneOf(PROTOCOLS)).otherwise("none");
+        /// The principals of all nodes, with semicolons. Nobody else may use the nodes' listener.
+        cluster_principals: Option<String> =
+            key("cluster.principals", Kind::Principals).otherwise("with SASL, this node's own user");
+        /// Time in which a new client must finish the TLS handshake and log in.
+        connection_authentication_timeout: Duration =
+            key("connection.authentication.timeout.ms", millis(1, INT)).default("10s");
+    }
+
+    "TLS" {
+        /// PEM files that hold the private key and its chain of certificates, its own first.
+        ssl_keystore_location: Option<Vec<PathBuf>> =
+            listener("ssl.keystore.location", FILES).otherwise("none");
+        /// The private key itself, in PEM, in place of such files.
+        ssl_keystore_key: Option<Secret> =
+            listener("ssl.keystore.key", Kind::Secret).otherwise("none");
+        /// The chain that goes with it.
+        ssl_keystore_certificate_chain: Option<Secret> =
+            listener("ssl.keystore.certificate.chain", Kind::Secret).otherwise("none");
+        /// Format of the keystore. JKS and PKCS12 have to be converted.
+        _ssl_keystore_type: String = listener("ssl.keystore.type", PEM).default("PEM");
+        /// PEM files of the authorities that sign the certificates of clients and nodes.
+        ssl_truststore_location: Option<Vec<PathBuf>> =
+            listener("ssl.truststore.location", FILES).otherwise("none");
+        /// Those certificates themselves, in place of such files.
+        ssl_truststore_certificates: Option<Secret> =
+            listener("ssl.truststore.certificates", Kind::Secret).otherwise("none");
+        /// Format of the truststore.
+        _ssl_truststore_type: String = listener("ssl.truststore.type", PEM).default("PEM");
+        /// Time between looks at those files for changes.
+        ssl_reload_interval: Duration = key("ssl.reload.interval.ms", millis(10, INT)).default("5s");
+        /// Whether clients show a certificate. SASL_SSL heeds it only if it is given for the listener.
+        ssl_client_auth: String =
+            listener("ssl.client.auth", Kind::OneOf(&["none", "requested", "required"]))
+                .default("none");
+        /// Rules that turn the subject of a certificate into the name of a user.
+        ssl_principal_mapping_rules: String =
+            listener("ssl.principal.mapping.rules", Kind::Text).default("DEFAULT");
+        /// Versions of TLS.
+        ssl_enabled_protocols: Vec<String> =
+            listener("ssl.enabled.protocols", Kind::AnyOf(&["TLSv1.2", "TLSv1.3"]))
+                .default("TLSv1.2,TLSv1.3");
+        /// Cipher suites, by their standard names.
+        ssl_cipher_suites: Option<Vec<String>> =
+            listener("ssl.cipher.suites", NAMES).otherwise("AES-GCM and ChaCha20, with ECDHE");
+        /// Whether the certificate of another node must name the host that was dialled.
+        ssl_endpoint_identification_algorithm: Vec<String> =
+            listener("ssl.endpoint.identification.algorithm", HTTPS).default("https");
+    }
+
+    "SASL" {
+        /// Mechanisms by which clients may log in.
+        sasl_enabled_mechanisms: Vec<String> =
+            listener("sasl.enabled.mechanisms", Kind::AnyOf(MECHANISMS))
+                .default("SCRAM-SHA-256,SCRAM-SHA-512");
+        /// Users of PLAIN, in place of the stored ones; and the login of a node.
+        sasl_jaas_config: Option<Secret> =
+            listener("sasl.jaas.config", Kind::Secret).otherwise("none");
+        /// The mechanism under which the nodes' listener has its sasl.jaas.config.
+        sasl_mechanism_controller_protocol: String =
+            key("sasl.mechanism.controller.protocol", Kind::OneOf(MECHANISMS)).default("PLAIN");
+        /// Largest request of a client that has not logged in.
+        sasl_server_max_receive_size: usize =
+            listener("sasl.server.max.receive.size", bytes(KIB, 16 * MIB)).default("16KiB");
+        /// Time after which a client must log in again. 0 is never.
+        connections_max_reauth: Duration =
+            listener("connections.max.reauth.ms", millis(0, LONG)).default("0");
+        /// Time for which the answer to a failed login is held back.
+        connection_failed_authentication_delay: Duration =
+            key("connection.failed.authentication.delay.ms", millis(0, INT)).default("100ms");
     }
 
     "Access" {

@@ -14,7 +14,8 @@ use super::kind::{Unit, voter};
 /// The longest name that DNS allows.
 const MAX_HOST_BYTES: usize = 253;
 
-/// A host name or IP address, and a port. An IPv6 host has no brackets.
+/// A host name or IP address, and a port. An IPv6 host has no brackets. Only `listeners` allows an
+/// empty one, for every interface.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Address {
     pub host: String,
@@ -34,7 +35,7 @@ impl Address {
     }
 
     pub fn is_wildcard(&self) -> bool {
-        self.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified())
+        self.host.is_empty() || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified())
     }
 }
 
@@ -45,12 +46,29 @@ impl fmt::Display for Address {
     }
 }
 
+/// A password or a key. Nothing that prints settings can show it.
+#[derive(Clone, PartialEq)]
+pub struct Secret(pub(super) String);
+
+impl Secret {
+    pub fn reveal(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[hidden]")
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Value {
     Number(i64, Unit),
     Ratio(f64),
     Bool(bool),
     Text(String),
+    Secret(Secret),
     List(Vec<String>),
     Cores(Vec<usize>),
     Address(Address),
@@ -77,6 +95,7 @@ impl fmt::Display for Value {
             Self::Ratio(ratio) => write!(f, "{ratio:?}"),
             Self::Bool(flag) => flag.fmt(f),
             Self::Text(text) => text.fmt(f),
+            Self::Secret(secret) => write!(f, "{secret:?}"),
             Self::List(items) => items.join(",").fmt(f),
             Self::Cores(cores) => {
                 cores.iter().map(usize::to_string).collect::<Vec<_>>().join(",").fmt(f)
@@ -120,6 +139,7 @@ from_value! {
     f64: Value::Ratio(ratio) => ratio;
     bool: Value::Bool(flag) => flag;
     String: Value::Text(text) => text;
+    Secret: Value::Secret(secret) => secret;
     PathBuf: Value::Text(path) => path.into();
     LevelFilter: Value::Text(level) => level.parse().expect("the table lists only levels");
     Vec<String>: Value::List(items) => items;

@@ -1,10 +1,11 @@
 //! One connection to either broker, with the steps that most tests take.
 
+use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::ops::{Deref, DerefMut};
 
 use spliceway_protocol::batch::Batch;
-use spliceway_protocol::client::Client;
+use spliceway_protocol::client::{Channel, Client, ClientError, Security};
 use spliceway_protocol::messages::*;
 use spliceway_protocol::wire::Records;
 use spliceway_protocol::{ErrorCode, Request};
@@ -13,18 +14,33 @@ use super::records::{self, Stored};
 use super::{PATIENCE, Topic, eventually_ok, requests};
 
 /// Dereferences to its [`Client`], for other versions, pipelining and raw bytes.
-pub struct Connection(Client<TcpStream>);
+pub struct Connection<S = TcpStream>(Client<S>);
+
+/// A connection that may use TLS and SASL.
+pub type SecureConnection = Connection<Channel<TcpStream>>;
 
 impl Connection {
     #[track_caller]
     pub fn open(address: SocketAddr) -> Self {
-        let stream = TcpStream::connect(address).expect("the broker accepts a connection");
-        stream.set_nodelay(true).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        stream.set_write_timeout(Some(PATIENCE)).unwrap();
-        Self(Client::new(stream))
+        Self(Client::new(dial(address)))
     }
 
+    #[track_caller]
+    pub fn secure(address: SocketAddr, how: &Security) -> Result<SecureConnection, ClientError> {
+        how.open(dial(address), &address.ip().to_string()).map(Connection)
+    }
+}
+
+#[track_caller]
+fn dial(address: SocketAddr) -> TcpStream {
+    let stream = TcpStream::connect(address).expect("the broker accepts a connection");
+    stream.set_nodelay(true).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_write_timeout(Some(PATIENCE)).unwrap();
+    stream
+}
+
+impl<S: Read + Write> Connection<S> {
     /// Sends `request` at its newest version. An answer must come.
     #[track_caller]
     pub fn ask<R: Request>(&mut self, request: &R) -> R::Response {
@@ -212,15 +228,15 @@ fn succeeded(code: ErrorCode) -> Result<(), ErrorCode> {
     if code.is_error() { Err(code) } else { Ok(()) }
 }
 
-impl Deref for Connection {
-    type Target = Client<TcpStream>;
+impl<S> Deref for Connection<S> {
+    type Target = Client<S>;
 
     fn deref(&self) -> &Self::Target {
         &self.0
     }
 }
 
-impl DerefMut for Connection {
+impl<S> DerefMut for Connection<S> {
     fn deref_mut(&mut self) -> &mut Self::Target {
         &mut self.0
     }

@@ -16,6 +16,7 @@ mod observe;
 mod process;
 pub mod records;
 pub mod requests;
+pub mod security;
 
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
@@ -23,7 +24,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 pub use broker::{Broker, BrokerBuilder, Refusal};
 pub use cluster::{Cluster, Port};
-pub use connection::Connection;
+pub use connection::{Connection, SecureConnection};
 pub use group::{Group, Membership, accepted};
 pub use kafka::{Kafka, free_ports, kafka_script};
 pub use load::{Kept, Load, RaiseOnDrop, Stop};

@@ -26,6 +26,7 @@ codes! {
         LONG = 5,
         DOUBLE = 6,
         LIST = 7,
+        PASSWORD = 9,
     }
 
     ConfigOperation {

@@ -1,5 +1,6 @@
 //! The brokers of a cluster, and the rules by which they come and go.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use spliceway_protocol::{BrokerId, Uuid};
@@ -28,9 +29,8 @@ pub struct Registration {
     /// New with each disk.
     pub directory: Uuid,
     pub rack: Option<String>,
-    /// Where clients connect.
-    pub host: String,
-    pub port: i32,
+    /// The host and port that clients connect to, by the name of their listener.
+    pub endpoints: BTreeMap<String, (String, i32)>,
     /// Where other nodes connect. Empty for a node that runs alone.
     pub cluster_address: String,
 }

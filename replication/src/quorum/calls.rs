@@ -3,11 +3,12 @@
 use std::io;
 use std::time::Duration;
 
+use spliceway_protocol::tls::Secured;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::codec::Stored;
 use super::messages::{Contact, Greeting, Purpose, Request, Status};
-use super::transport::{CallError, dial};
+use super::transport::CallError;
 use super::{
     Committed, Description, MemberChange, MemberError, MemberId, PATIENCE, ProposeError, Quorum,
 };
@@ -83,12 +84,14 @@ impl Quorum {
         &self,
         leader: &Registration,
         shard: usize,
-    ) -> io::Result<std::net::TcpStream> {
+    ) -> io::Result<Secured<std::net::TcpStream>> {
         let purpose = Purpose::Replication { follower: self.node_id(), shard: shard as u32 };
         let Contact { member, address } = contact(leader);
         let greeting = Greeting { to: member.into(), purpose };
-        let connect =
-            async move { dial(&address, &greeting).await.map_err(io::Error::other)?.into_std() };
+        let dialer = self.network.dialer.clone();
+        let connect = async move {
+            dialer.dial(&address, &greeting).await.map_err(io::Error::other)?.into_std()
+        };
         self.runtime.spawn(connect).await?
     }
 

@@ -119,7 +119,6 @@ stored_struct!(Reassignment { original, target });
 stored_struct!(LogReport { start, end, epochs });
 stored_struct!(Policy { min_isr, unclean_elections });
 stored_struct!(Broker { registration, epoch, state });
-stored_struct!(Registration { id, process, directory, rack, host, port, cluster_address });
 stored_struct!(Incarnation { id, epoch });
 stored_struct!(Acl { pattern, rule });
 stored_struct!(AclPattern { resource_type, pattern_type, name });
@@ -159,6 +158,33 @@ impl Stored for StoredMembership {
 
     fn take(input: &mut &[u8]) -> Result<Self, Malformed> {
         Ok(Self::new(Stored::take(input)?, Stored::take(input)?))
+    }
+}
+
+/// The listener of a broker that has no `listeners`.
+const SOLE_LISTENER: &str = "PLAINTEXT";
+
+/// A sole `PLAINTEXT` endpoint is its host and port, as in version 1. An empty host, which that
+/// version never had, is followed by a map of endpoints instead.
+impl Stored for Registration {
+    fn put(&self, out: &mut Vec<u8>) {
+        (self.id, self.process).put(out);
+        self.directory.put(out);
+        self.rack.put(out);
+        match self.endpoints.get(SOLE_LISTENER) {
+            Some(sole) if self.endpoints.len() == 1 && !sole.0.is_empty() => sole.put(out),
+            _ => (String::new(), self.endpoints.clone()).put(out),
+        }
+        self.cluster_address.put(out);
+    }
+
+    fn take(input: &mut &[u8]) -> Result<Self, Malformed> {
+        let ((id, process), (directory, rack)) = Stored::take(input)?;
+        let endpoints = match String::take(input)? {
+            host if host.is_empty() => Stored::take(input)?,
+            host => [(SOLE_LISTENER.into(), (host, Stored::take(input)?))].into(),
+        };
+        Ok(Self { id, process, directory, rack, endpoints, cluster_address: Stored::take(input)? })
     }
 }
 

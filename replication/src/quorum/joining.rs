@@ -20,7 +20,7 @@ use super::network::Network;
 use super::service::{Arrivals, Service};
 use super::store::Store;
 use super::transport::{CallError, Dialer};
-use super::{FatalError, MemberError, OpenError, PATIENCE, Quorum, Setup};
+use super::{FatalError, Guard, MemberError, OpenError, PATIENCE, Quorum, Setup};
 
 const RETRY_AFTER: Duration = Duration::from_millis(50);
 const STATUS_PATIENCE: Duration = Duration::from_secs(1);
@@ -35,6 +35,8 @@ pub struct Peers {
     /// Where to find the cluster. A node that is listed becomes a voter.
     pub voters: BTreeMap<BrokerId, String>,
     pub election_timeout: Duration,
+    /// Without one, whoever connects is taken for a node.
+    pub guard: Option<Arc<dyn Guard>>,
 }
 
 /// What each listed voter says, or why it says nothing.
@@ -97,12 +99,14 @@ impl Quorum {
         let store = Store::open(path.clone(), Some(node_id), false).await?;
         let (heartbeat_sender, heartbeats) = mpsc::channel(MAX_QUEUED_ARRIVALS);
         let (follower_sender, followers) = mpsc::channel(MAX_QUEUED_ARRIVALS);
-        let (process, network) = (Uuid::random(), Network::new(Dialer::new(peers.voters)));
+        let network = Network::new(Dialer::new(peers.voters, peers.guard.clone()));
+        let process = Uuid::random();
         let service = Arc::new(Service {
             store: store.clone(),
             process,
             quorum: OnceLock::new(),
             followers: follower_sender,
+            guard: peers.guard,
         });
         let mut tasks = JoinSet::new();
         tasks.spawn(service.clone().run(peers.listener));

@@ -1,6 +1,7 @@
 //! The metadata quorum: openraft over a log file and a network of our own.
 
 mod calls;
+mod channel;
 mod codec;
 mod elections;
 mod error;
@@ -33,6 +34,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{Mutex, mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
+pub use channel::{Channel, Guard, Securing};
 pub use error::{FatalError, MemberError, OpenError, ProposeError};
 pub use joining::Peers;
 pub use members::{Description, MemberChange, MemberStatus};

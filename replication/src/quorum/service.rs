@@ -5,17 +5,19 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse};
+use spliceway_protocol::tls::Secured;
 use spliceway_protocol::{BrokerId, Uuid};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
+use super::channel::{Channel, Guard};
 use super::codec::Stored;
 use super::messages::{Addressee, Greeting, Purpose, Request, Status};
 use super::proposer::{RAFT_FLOOR_BYTES, make_room, stopped};
 use super::store::Store;
-use super::transport::{MAX_IDLE, read_frame, read_greeting, write_frame};
+use super::transport::{MAX_IDLE, read_frame, read_greeting};
 use super::types::{MemberId, Snapshot, Types, Vote};
 use super::{ProposeError, Quorum};
 use crate::Heartbeat;
@@ -25,12 +27,15 @@ const MAX_CONNECTIONS: usize = 4096;
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// A node that is turned away tries many times a second. The same cause is logged only this often.
+const COMPLAINT_INTERVAL: Duration = Duration::from_secs(5);
+
 /// The pause after a failed `accept`, which is usually for want of descriptors.
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 
 /// A connection on which one shard of a follower will send Fetch requests.
 pub struct FollowerStream {
-    pub stream: std::net::TcpStream,
+    pub stream: Secured<std::net::TcpStream>,
     pub follower: BrokerId,
     pub shard: usize,
 }
@@ -47,39 +52,51 @@ pub(super) struct Service {
     /// Set once the node knows whether it founds a cluster or joins one.
     pub quorum: OnceLock<Quorum>,
     pub followers: mpsc::Sender<FollowerStream>,
+    pub guard: Option<Arc<dyn Guard>>,
 }
 
 impl Service {
     pub async fn run(self: Arc<Self>, listener: TcpListener) {
-        let mut connections = JoinSet::new();
+        let mut connections = JoinSet::<(_, io::Result<()>)>::new();
+        let mut last_complaint = (String::new(), Instant::now());
         loop {
             tokio::select! {
-                Some(_) = connections.join_next() => {}
+                Some(ended) = connections.join_next() => {
+                    let Ok((remote, Err(error))) = ended else { continue };
+                    let (cause, at) = (error.to_string(), last_complaint.1);
+                    let is_news = cause != last_complaint.0 || at.elapsed() > COMPLAINT_INTERVAL;
+                    if error.kind() == io::ErrorKind::Other && is_news {
+                        tracing::info!("closing {remote} on the cluster's port: {cause}");
+                        last_complaint = (cause, Instant::now());
+                    }
+                }
                 accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => {
                     let Ok((stream, remote)) = accepted else {
                         sleep(RETRY_AFTER).await;
                         continue;
                     };
                     let service = self.clone();
-                    connections.spawn(async move {
-                        match service.serve(stream).await {
-                            Err(error) if error.kind() == io::ErrorKind::Other => {
-                                tracing::info!("closing {remote} on the cluster's port: {error}");
-                            }
-                            Ok(()) | Err(_) => {}
-                        }
-                    });
+                    connections.spawn(async move { (remote, service.serve(stream).await) });
                 }
             }
         }
     }
 
-    async fn serve(&self, mut stream: TcpStream) -> io::Result<()> {
+    async fn open(&self, stream: TcpStream) -> io::Result<(Channel, Result<Greeting, String>)> {
         stream.set_nodelay(true)?;
-        let greeting = timeout(GREETING_TIMEOUT, read_greeting(&mut stream)).await??;
+        let mut channel = match &self.guard {
+            Some(guard) => guard.admit(stream).await?,
+            None => Channel::Plain(stream),
+        };
+        let greeting = read_greeting(&mut channel).await?;
+        Ok((channel, greeting))
+    }
+
+    async fn serve(&self, stream: TcpStream) -> io::Result<()> {
+        let (mut stream, greeting) = timeout(GREETING_TIMEOUT, self.open(stream)).await??;
         let greeting = greeting.and_then(|greeting| self.check(greeting.to).map(|()| greeting));
         let welcome = greeting.as_ref().map(drop).map_err(String::clone);
-        write_frame(&mut stream, &welcome.to_bytes()).await?;
+        stream.write_frame(&welcome.to_bytes()).await?;
         match greeting {
             Err(_) => Ok(()),
             Ok(Greeting { purpose: Purpose::Replication { follower, shard }, .. }) => {
@@ -91,7 +108,7 @@ impl Service {
             Ok(Greeting { purpose: Purpose::Quorum, .. }) => loop {
                 let request = timeout(2 * MAX_IDLE, read_frame(&mut stream)).await??;
                 let answer = self.answer(request).await;
-                timeout(MAX_IDLE, write_frame(&mut stream, &answer)).await??;
+                timeout(MAX_IDLE, stream.write_frame(&answer)).await??;
             },
         }
     }

@@ -5,11 +5,11 @@
 //! frame      = length:u32 bytes
 //! ```
 //!
-//! Each frame is answered by one.
+//! Each frame is answered by one. If there is a [`Guard`], its exchange comes before all that.
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use spliceway_protocol::BrokerId;
@@ -18,16 +18,20 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
 
 use super::ProposeError;
+use super::channel::{Channel, Guard};
 use super::codec::Stored;
 use super::messages::{Addressee, Greeting, Purpose, Request, WIRE_VERSION};
 
 const MAGIC: [u8; 8] = *b"SPLWNODE";
 
+const NO_NODE: &str =
+    "it is no Spliceway node, or has another security protocol: clients belong on --listen";
+
 /// Room for a snapshot of the largest cluster. A frame gets its memory as its bytes arrive.
 const MAX_FRAME_BYTES: u32 = 256 << 20;
 const MAX_GREETING_BYTES: u32 = 1 << 10;
 
-/// For a connection and its greeting. TCP's own retries are too far apart to wait for.
+/// For a connection, its guard and its greeting. TCP's own retries are too far apart to wait for.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The other side closes a connection that is idle for twice as long.
@@ -49,70 +53,41 @@ pub(super) enum CallError {
     Refused(#[from] ProposeError),
 }
 
-pub(super) async fn write_frame(stream: &mut TcpStream, bytes: &[u8]) -> io::Result<()> {
-    stream.write_all(&[&(bytes.len() as u32).to_be_bytes(), bytes].concat()).await
+pub(super) async fn read_frame<T: Stored>(channel: &mut Channel) -> io::Result<T> {
+    read_up_to(channel, MAX_FRAME_BYTES).await
 }
 
-pub(super) async fn read_frame<T: Stored>(stream: &mut TcpStream) -> io::Result<T> {
-    read_up_to(stream, MAX_FRAME_BYTES).await
-}
-
-async fn read_up_to<T: Stored>(stream: &mut TcpStream, limit: u32) -> io::Result<T> {
-    let length = stream.read_u32().await?;
-    if length > limit {
-        return Err(io::Error::other(format!("a frame claims {length} bytes")));
-    }
-    let mut bytes = Vec::new();
-    stream.take(length.into()).read_to_end(&mut bytes).await?;
-    T::take(&mut &bytes[..]).map_err(io::Error::other)
+async fn read_up_to<T: Stored>(channel: &mut Channel, limit: u32) -> io::Result<T> {
+    T::take(&mut &channel.read_frame(limit).await?[..]).map_err(io::Error::other)
 }
 
 /// The greeting of a new connection, or why it is turned away.
-pub(super) async fn read_greeting(stream: &mut TcpStream) -> io::Result<Result<Greeting, String>> {
+pub(super) async fn read_greeting(channel: &mut Channel) -> io::Result<Result<Greeting, String>> {
     let mut magic = [0; MAGIC.len()];
-    stream.read_exact(&mut magic).await?;
+    channel.stream().read_exact(&mut magic).await?;
     if magic != MAGIC {
-        return Err(io::Error::other("it is no Spliceway node: clients belong on --listen"));
+        return Err(io::Error::other(NO_NODE));
     }
-    Ok(match stream.read_u32().await? {
-        WIRE_VERSION => Ok(read_up_to(stream, MAX_GREETING_BYTES).await?),
+    Ok(match channel.stream().read_u32().await? {
+        WIRE_VERSION => Ok(read_up_to(channel, MAX_GREETING_BYTES).await?),
         other => Err(format!("this node speaks version {WIRE_VERSION}, not version {other}")),
     })
 }
 
-pub(super) async fn dial(address: &str, greeting: &Greeting) -> Result<TcpStream, CallError> {
-    let greet = async {
-        let mut stream = TcpStream::connect(address).await?;
-        stream.set_nodelay(true)?;
-        stream.write_all(&[&MAGIC[..], &WIRE_VERSION.to_be_bytes()].concat()).await?;
-        write_frame(&mut stream, &greeting.to_bytes()).await?;
-        let welcome: Result<(), String> = read_up_to(&mut stream, MAX_GREETING_BYTES).await?;
-        Ok(welcome.map(|()| stream))
-    };
-    let greeted: io::Result<_> =
-        timeout(DIAL_TIMEOUT, greet).await.unwrap_or_else(|e| Err(e.into()));
-    match greeted {
-        Ok(welcome) => welcome.map_err(CallError::Absent),
-        Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => {
-            Err(CallError::Absent(error.to_string()))
-        }
-        Err(error) => Err(CallError::Unreachable(error)),
-    }
-}
-
-type Pool = BTreeMap<Addressee, Vec<(TcpStream, Instant)>>;
+type Pool = BTreeMap<Addressee, Vec<(Channel, Instant)>>;
 
 /// Calls other nodes. Each call has a connection to itself, so none waits for another's sync.
 #[derive(Default)]
 pub(super) struct Dialer {
     /// The addresses of `--voters`, which are tried second: those voters may all have moved.
     pub listed: BTreeMap<BrokerId, String>,
+    pub guard: Option<Arc<dyn Guard>>,
     idle: Mutex<Pool>,
 }
 
 impl Dialer {
-    pub fn new(listed: BTreeMap<BrokerId, String>) -> Self {
-        Self { listed, idle: Mutex::default() }
+    pub fn new(listed: BTreeMap<BrokerId, String>, guard: Option<Arc<dyn Guard>>) -> Self {
+        Self { listed, guard, idle: Mutex::default() }
     }
 
     pub async fn call<T: Stored>(
@@ -127,7 +102,7 @@ impl Dialer {
             None => self.connect(to, address).await?,
         };
         let exchange = async {
-            write_frame(&mut stream, &request.to_bytes()).await?;
+            stream.write_frame(&request.to_bytes()).await?;
             read_frame::<Result<T, ProposeError>>(&mut stream).await
         };
         let answer = timeout(patience, exchange).await.unwrap_or_else(|late| Err(late.into()));
@@ -144,18 +119,45 @@ impl Dialer {
         Ok(answer?)
     }
 
-    async fn connect(&self, to: Addressee, address: &str) -> Result<TcpStream, CallError> {
+    pub async fn dial(&self, address: &str, greeting: &Greeting) -> Result<Channel, CallError> {
+        let greet = async {
+            let stream = TcpStream::connect(address).await?;
+            stream.set_nodelay(true)?;
+            let mut stream = match &self.guard {
+                Some(guard) => guard.approach(stream, address).await?,
+                None => Channel::Plain(stream),
+            };
+            stream.stream().write_all(&[&MAGIC[..], &WIRE_VERSION.to_be_bytes()].concat()).await?;
+            stream.write_frame(&greeting.to_bytes()).await?;
+            let welcome: Result<(), String> = read_up_to(&mut stream, MAX_GREETING_BYTES).await?;
+            Ok(welcome.map(|()| stream))
+        };
+        let greeted: io::Result<_> =
+            timeout(DIAL_TIMEOUT, greet).await.unwrap_or_else(|e| Err(e.into()));
+        match greeted {
+            Ok(welcome) => welcome.map_err(CallError::Absent),
+            Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => {
+                Err(CallError::Absent(error.to_string()))
+            }
+            Err(error) => Err(CallError::Unreachable(error)),
+        }
+    }
+
+    async fn connect(&self, to: Addressee, address: &str) -> Result<Channel, CallError> {
         let greeting = Greeting { to, purpose: Purpose::Quorum };
-        let first = dial(address, &greeting).await;
+        let first = self.dial(address, &greeting).await;
         match self.listed.get(&to.node).filter(|listed| first.is_err() && *listed != address) {
-            Some(listed) => dial(listed, &greeting).await.or(first),
+            Some(listed) => self.dial(listed, &greeting).await.or(first),
             None => first,
         }
     }
 
-    fn take_idle(&self, to: Addressee) -> Option<TcpStream> {
-        let is_open = |stream: &TcpStream| {
-            stream.try_read(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+    fn take_idle(&self, to: Addressee) -> Option<Channel> {
+        let is_open = |stream: &Channel| {
+            stream
+                .tcp()
+                .try_read(&mut [0])
+                .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
         };
         let mut pool = self.pool();
         pool.retain(|_, idle| {

@@ -48,6 +48,7 @@ impl Site {
             address: self.address().to_string(),
             voters: BTreeMap::from_iter(voters.iter().map(|it| (it.id, it.address().to_string()))),
             election_timeout: Duration::from_millis(500),
+            guard: None,
         };
         Ok(Quorum::join(&self.dir, self.id, peers).await?.0)
     }

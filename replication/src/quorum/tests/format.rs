@@ -44,8 +44,7 @@ fn every_record() -> [Record; 20] {
         process: Uuid([0xee; 16]),
         directory: MEMBER.directory,
         rack: Some("r".into()),
-        host: "h".into(),
-        port: 2,
+        endpoints: [("PLAINTEXT".into(), ("h".into(), 2))].into(),
         cluster_address: "h:1".into(),
     };
     let assignments = vec![vec![BrokerId(2)]];
@@ -196,6 +195,17 @@ fn what_version_2_added_is_written_and_read_byte_for_byte() {
     let bytes = from_hex(include_str!("version_2.hex"));
     assert_eq!(version_2_items().to_bytes(), bytes);
     assert_eq!(Vec::take(&mut &bytes[..]), Ok(version_2_items()));
+}
+
+#[test]
+fn other_endpoints_follow_an_empty_host() {
+    let endpoints = [("A".into(), ("h".into(), 2)), ("B".into(), ("i".into(), 3))].into();
+    let registration = Registration { endpoints, ..Registration::default() };
+    let bytes = registration.to_bytes();
+    let tail =
+        "00000000 00000002 0000000141 0000000168 00000002 0000000142 0000000169 00000003 00000000";
+    assert!(bytes.ends_with(&from_hex(tail)));
+    assert_eq!(Registration::take(&mut &bytes[..]), Ok(registration));
 }
 
 #[test]
