@@ -92,7 +92,8 @@ need_prometheus() {
 
 need_test_tools() {
     need_commands cc=build-essential make=make javac=default-jdk-headless mvn=maven \
-        ip=iproute2 kcat=kcat node=nodejs openssl=openssl mkfs.xfs=xfsprogs setpriv=util-linux tmux=tmux
+        ip=iproute2 kcat=kcat node=nodejs openssl=openssl mkfs.xfs=xfsprogs setpriv=util-linux tmux=tmux \
+        curl=curl dpkg-shlibdeps=dpkg-dev jq=jq systemd-analyze=systemd
     need_prometheus
     need_rust test
     need_go
