@@ -53,7 +53,7 @@ impl Ring {
     /// Makes the ring of this thread, whose kernel workers stay on `core`. The kernel's default
     /// number of them is so low that a few syncs would hold up every append.
     pub fn new(depth: u32, core: usize, max_workers: u32, spin: Duration) -> io::Result<Rc<Self>> {
-        let uring = IoUring::new(depth)?;
+        let uring = set_up(depth)?;
         uring.submitter().register_iowq_max_workers(&mut [max_workers; 2])?;
         // SAFETY: a CPU set is plain bits, and `CPU_SET` checks its index.
         let cores = unsafe {
@@ -230,12 +230,21 @@ impl Ring {
     }
 }
 
+/// By default the kernel interrupts the shard for each completion that another core brings about,
+/// as it does for every request. From Linux 5.19 that can wait for the shard's next system call.
+fn set_up(depth: u32) -> io::Result<IoUring> {
+    let patient = IoUring::builder().setup_coop_taskrun().setup_taskrun_flag().build(depth);
+    patient.or_else(|_| IoUring::new(depth))
+}
+
 impl Inner {
     fn submit(&mut self) {
+        // The flag can outlast the completions that it stands for, so it is heeded only once.
+        let mut has_completions = self.uring.submission().taskrun();
         loop {
             self.reap();
             let queue = self.uring.submission();
-            if queue.is_empty() && !queue.cq_overflow() {
+            if !std::mem::take(&mut has_completions) && queue.is_empty() && !queue.cq_overflow() {
                 return;
             }
             drop(queue);
