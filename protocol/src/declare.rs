@@ -48,24 +48,26 @@ macro_rules! message {
 
             fn encode(&self, writer: &mut $crate::wire::Writer<'_>) {
                 let version = writer.version();
-                let mut tagged = $crate::wire::TaggedFields::default();
+                let mut tagged = 0;
                 $(match message!(@place version $($versions $(, $tag)?)?) {
                     $crate::wire::Place::Inline => $crate::wire::Wire::encode(&self.$field, writer),
-                    $crate::wire::Place::Tagged(tag) => {
-                        let default: $type = message!(@default $type $(, $default)?);
-                        if self.$field != default {
-                            tagged.add(tag, &self.$field, version);
-                        }
+                    $crate::wire::Place::Tagged(_) => {
+                        tagged += u32::from(self.$field != message!(@default $type $(, $default)?));
                     }
                     $crate::wire::Place::Absent => {}
                 })*
-                writer.tagged_fields(tagged);
+                writer.tagged_field_count(tagged);
+                $(if let $crate::wire::Place::Tagged(tag) = message!(@place version $($versions $(, $tag)?)?)
+                    && self.$field != message!(@default $type $(, $default)?)
+                {
+                    writer.tagged_field(tag, &self.$field);
+                })*
             }
         }
     )*};
 
     (@default $type:ty) => { <$type>::default() };
-    (@default $type:ty, $default:expr) => { $default };
+    (@default $type:ty, $default:expr) => {{ let default: $type = $default; default }};
 
     (@place $version:ident) => { $crate::wire::Place::Inline.within(.., $version) };
     (@place $version:ident $versions:expr) => { $crate::wire::Place::Inline.within($versions, $version) };

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::wire::{DecodeError, Gap, Prefix, Reader, TaggedFields, Version, Wire, Writer};
+use crate::wire::{DecodeError, Gap, Prefix, Reader, Version, Wire, Writer};
 use crate::{ApiKey, ErrorCode, Request};
 
 /// The size of the length that precedes every frame.
@@ -88,7 +88,7 @@ pub fn encode_request<R: Request>(
         header.correlation_id.encode(writer);
         writer.string(client_id);
         writer.set_version(header.encoding());
-        writer.tagged_fields(TaggedFields::default());
+        writer.tagged_field_count(0);
         request.encode(writer);
     })
 }
@@ -108,7 +108,7 @@ pub fn encode_noting_error(
     let gaps = with_length(buffer, to.encoding(), |writer| {
         to.correlation_id.encode(writer);
         if to.response_header_has_tags() {
-            writer.tagged_fields(TaggedFields::default());
+            writer.tagged_field_count(0);
         }
         response.encode(writer);
         error = writer.first_error;

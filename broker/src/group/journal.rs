@@ -21,6 +21,7 @@ pub(super) struct Journal {
     open: BatchBuilder,
     /// Each with the position after its last record.
     sealed: Vec<(Batch, Position)>,
+    last_batch_bytes: usize,
     key: Vec<u8>,
     value: Vec<u8>,
 }
@@ -36,6 +37,9 @@ impl Journal {
         record.encode_key(group_id, &mut self.key);
         record.encode_value(&mut self.value);
         let value = (!self.value.is_empty()).then_some(&self.value[..]);
+        if self.open.record_count() == 0 {
+            self.open.reserve(self.last_batch_bytes);
+        }
         self.open.add(timestamp, Some(&self.key), value);
         self.end.0 += 1;
     }
@@ -63,6 +67,7 @@ impl Journal {
     }
 
     fn seal(&mut self) {
+        self.last_batch_bytes = self.open.body_len().min(BATCH_BYTES).next_power_of_two();
         self.sealed.push((mem::take(&mut self.open).finish(Codec::None), self.end));
         self.value.clear();
         self.value.shrink_to(4096);

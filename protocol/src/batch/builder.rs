@@ -18,6 +18,11 @@ impl BatchBuilder {
         Self { header, body: Vec::new() }
     }
 
+    /// Makes room for this many more bytes of records.
+    pub fn reserve(&mut self, bytes: usize) {
+        self.body.reserve(bytes);
+    }
+
     /// Adds a record without headers at the next offset.
     pub fn add(&mut self, timestamp: i64, key: Option<&[u8]>, value: Option<&[u8]>) -> &mut Self {
         let offset = self.header.next_offset();

@@ -8,7 +8,6 @@ use std::ops::RangeBounds;
 use bytes::Bytes;
 
 pub use reader::{DecodeError, MAX_ELEMENTS, Reader};
-pub(crate) use writer::TaggedFields;
 pub use writer::{Gap, Writer};
 
 use crate::{ErrorCode, Uuid};

@@ -90,30 +90,21 @@ impl<'a> Writer<'a> {
         }
     }
 
+    /// Ends a struct's other fields. That many calls of [`Self::tagged_field`] must follow.
     #[inline]
-    pub(crate) fn tagged_fields(&mut self, fields: TaggedFields) {
+    pub(crate) fn tagged_field_count(&mut self, count: u32) {
         if self.version.flexible {
-            self.varint(fields.count);
-            self.put(&fields.encoded);
+            self.varint(count);
         }
     }
-}
 
-/// The tagged fields of one struct, collected until their count is known.
-#[derive(Default)]
-pub(crate) struct TaggedFields {
-    count: u32,
-    encoded: Vec<u8>,
-}
-
-impl TaggedFields {
-    pub(crate) fn add(&mut self, tag: u32, value: &impl Wire, version: Version) {
-        let mut content = Vec::new();
-        value.encode(&mut Writer::new(&mut content, version));
-        let mut writer = Writer::new(&mut self.encoded, version);
-        writer.varint(tag);
-        writer.varint(content.len() as u32);
-        writer.put(&content);
-        self.count += 1;
+    pub(crate) fn tagged_field(&mut self, tag: u32, value: &impl Wire) {
+        self.varint(tag);
+        let start = self.buffer.len();
+        value.encode(self);
+        // The length is known only now, and goes before the value.
+        let length = self.buffer.len() - start;
+        self.varint(length as u32);
+        self.buffer[start..].rotate_left(length);
     }
 }
