@@ -65,6 +65,19 @@ impl Sub for Offset {
     }
 }
 
+/// One life of a producer. A later epoch fences the earlier ones.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Producer {
+    pub id: ProducerId,
+    pub epoch: i16,
+}
+
+impl Producer {
+    pub const fn new(id: i64, epoch: i16) -> Self {
+        Self { id: ProducerId(id), epoch }
+    }
+}
+
 /// A topic, cluster or directory id, written as Kafka writes it: 22 characters of base64.
 #[derive(Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Uuid(pub [u8; 16]);

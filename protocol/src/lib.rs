@@ -25,4 +25,4 @@ pub mod wire;
 
 pub use api::{ApiKey, Request};
 pub use error_code::ErrorCode;
-pub use ids::{BrokerId, LeaderEpoch, Offset, ProducerId, Uuid};
+pub use ids::{BrokerId, LeaderEpoch, Offset, Producer, ProducerId, Uuid};

@@ -33,3 +33,5 @@ pub use log::{
     DataSync, Expiry, Filth, Flush, Log, Lookup, NewSegment, Read, Region, Removal, Rewind, Roll,
     TimeLookup, TimestampedOffset, Writeback,
 };
+pub use producers::{ActiveProducer, Progress};
+pub use segment::Aborted;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use spliceway_protocol::batch::{BatchHeader, Codec, Record, TimestampType};
+use spliceway_storage::Aborted;
 use spliceway_storage::disk::{Disk, RealDisk};
 use spliceway_storage::inspect::{self, Finding, Item, Totals};
 
@@ -93,11 +94,25 @@ fn write_item(out: &mut impl Write, item: Item<'_>) -> io::Result<()> {
         Item::TimeEntry { timestamp, offset } => {
             write!(out, "timestamp={timestamp} offset={offset}")
         }
-        Item::Producer { id, epoch, last_sequence, base_offset, last_offset, timestamp } => write!(
-            out,
-            "producer={id} producer-epoch={epoch} last-sequence={last_sequence} \
-             offsets={base_offset}-{last_offset} timestamp={timestamp}"
-        ),
+        Item::Aborted(Aborted { producer, first, marker, stable }) => {
+            write!(out, "producer={producer} aborted={first}-{marker} last-stable={stable}")
+        }
+        Item::Producer {
+            id,
+            epoch,
+            last_sequence,
+            base_offset,
+            last_offset,
+            timestamp,
+            transaction_start,
+        } => {
+            write!(
+                out,
+                "producer={id} producer-epoch={epoch} last-sequence={last_sequence} \
+                 offsets={base_offset}-{last_offset} timestamp={timestamp}"
+            )?;
+            transaction_start.map_or(Ok(()), |first| write!(out, " transaction-from={first}"))
+        }
     }?;
     writeln!(out)
 }

@@ -3,7 +3,7 @@
 use bytes::{Buf, BufMut};
 
 use super::Codec;
-use crate::{LeaderEpoch, Offset, ProducerId};
+use crate::{LeaderEpoch, Offset, Producer, ProducerId};
 
 pub const HEADER_BYTES: usize = 61;
 
@@ -75,6 +75,22 @@ impl Default for BatchHeader {
 }
 
 impl BatchHeader {
+    /// The header of an empty batch in a transaction of `producer`.
+    pub fn transactional(producer: Producer, base_sequence: i32) -> Self {
+        let (producer_id, producer_epoch) = (producer.id.0, producer.epoch);
+        Self {
+            attributes: TRANSACTIONAL,
+            producer_id,
+            producer_epoch,
+            base_sequence,
+            ..<_>::default()
+        }
+    }
+
+    pub(super) fn control(producer: Producer) -> Self {
+        Self { attributes: TRANSACTIONAL | CONTROL, ..Self::transactional(producer, -1) }
+    }
+
     #[inline]
     pub fn parse(bytes: &[u8; HEADER_BYTES]) -> Result<Self, HeaderError> {
         let mut bytes = &bytes[..];
@@ -143,6 +159,12 @@ impl BatchHeader {
 
     pub fn producer(&self) -> Option<ProducerId> {
         ProducerId::from_wire(self.producer_id)
+    }
+
+    /// The producer, if the batch belongs to one of its transactions or ends one.
+    pub fn transactor(&self) -> Option<Producer> {
+        let id = self.producer().filter(|_| self.is_transactional())?;
+        Some(Producer { id, epoch: self.producer_epoch })
     }
 
     /// Sequences wrap to 0 after `i32::MAX`.

@@ -3,6 +3,7 @@
 mod builder;
 mod compression;
 mod header;
+mod marker;
 mod record;
 mod validate;
 
@@ -11,6 +12,7 @@ use bytes::Bytes;
 pub use builder::BatchBuilder;
 pub use compression::{Codec, Compression, DecompressError, Decompressor};
 pub use header::{BatchHeader, HEADER_BYTES, HeaderError, NO_TIMESTAMP, TimestampType};
+pub use marker::Marker;
 pub use record::{Headers, MalformedRecord, Record, RecordIter};
 pub use validate::{Rejection, Rules, Validator};
 

@@ -10,6 +10,7 @@ use spliceway_protocol::batch::{
 
 use super::batches::{self, Batches};
 use super::key_table::KeyTable;
+use super::transactions::Transactions;
 use super::{Cleaned, CleaningError, CleaningLimits, Pace, Plan, Result};
 use crate::StorageError;
 use crate::segment::{Located, Segment};
@@ -20,7 +21,7 @@ pub(super) enum Verdict {
     Drop,
 }
 
-/// What a pass does with the tombstones of one batch.
+/// What a pass does with the tombstones of one batch, or with a marker whose records are gone.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Tombstones {
     /// Earlier values of their keys may remain.
@@ -44,8 +45,7 @@ pub(super) struct Filter {
     producer_ends: HashSet<Offset>,
     now_ms: i64,
     delete_retention_ms: i64,
-    /// The first transactional record that the pass has met.
-    first_transactional: Option<Offset>,
+    pub(super) transactions: Transactions,
     earliest_horizon_ms: Option<i64>,
 }
 
@@ -61,13 +61,15 @@ impl Filter {
             producer_ends: std::mem::take(&mut plan.producer_ends),
             now_ms: plan.now_ms,
             delete_retention_ms: plan.config.delete_retention_ms,
-            first_transactional: None,
+            transactions: Transactions::default(),
             earliest_horizon_ms: None,
         };
         let is_dirty = |source: &&Segment| !dirty.is_empty() && source.next_offset > dirty.start;
         for source in plan.sources.iter().filter(is_dirty) {
-            match filter.map_keys(source, pace) {
-                Ok(None) | Err(CleaningError::Storage(StorageError::Retired)) => {}
+            match filter.map_keys(source, plan, pace) {
+                Ok(None) => {}
+                Err(CleaningError::Storage(StorageError::Retired)) if source.files.is_retired() => {
+                }
                 Ok(Some(unmapped)) => {
                     (filter.mapped.end, filter.unfinished) = (unmapped, true);
                     break;
@@ -79,11 +81,19 @@ impl Filter {
     }
 
     /// Returns the offset of the first record that the table has no room for.
-    fn map_keys(&mut self, source: &Segment, pace: &mut Pace) -> Result<Option<Offset>> {
+    fn map_keys(
+        &mut self,
+        source: &Segment,
+        plan: &Plan,
+        pace: &mut Pace,
+    ) -> Result<Option<Offset>> {
+        self.transactions.enter(source, plan.segments())?;
         let file = batches::open(source)?;
         let mut batches = Batches::new(&file, source, pace);
         while let Some(batch) = batches.next()? {
-            if batch.header.last_offset() < self.mapped.start || in_transaction(&batch.header) {
+            let header = &batch.header;
+            let is_void = header.is_control() || self.transactions.abort_of(header).is_some();
+            if header.last_offset() < self.mapped.start || is_void {
                 continue;
             }
             for record in batches.records(&batch, &mut self.decompressor)? {
@@ -109,7 +119,7 @@ impl Filter {
         }
     }
 
-    /// Decides on the current batch of `batches`. Asking again gives the same answer.
+    /// Decides on the current batch of `batches`, which `transactions` has yet to meet.
     ///
     /// The last batch of a cleaned segment stays, even empty. It takes consumers to the end of the
     /// segment, and tells recovery which segments this one replaces.
@@ -120,14 +130,21 @@ impl Filter {
         is_last: bool,
     ) -> Result<Verdict> {
         let header = &batch.header;
-        if in_transaction(header) {
-            if !header.is_control() && header.record_count > 0 {
-                self.first_transactional.get_or_insert(header.base_offset);
-            }
-            return Ok(Verdict::Keep);
-        }
         if header.base_offset >= self.mapped.end {
             return Ok(Verdict::Keep);
+        }
+        // A producer's last batch holds its epoch and sequence.
+        let stays = is_last || self.producer_ends.contains(&header.last_offset());
+        if header.is_control() {
+            return self.judge_marker(batches, batch, stays);
+        }
+        self.transactions.meet_batch(header);
+        if self.transactions.abort_of(header).is_some() {
+            return Ok(match (stays, header.record_count) {
+                (false, _) => Verdict::Drop,
+                (true, 0) => Verdict::Keep,
+                (true, _) => Verdict::Rewrite(emptied(*header)),
+            });
         }
         let tombstones = self.tombstones_of(header);
         let cleaned_before = header.last_offset() < self.mapped.start;
@@ -135,9 +152,30 @@ impl Filter {
             self.note_horizon(tombstones, header.delete_horizon().is_some());
             return Ok(Verdict::Keep);
         }
-        // A producer's last batch holds its epoch and sequence.
-        let stays = is_last || self.producer_ends.contains(&header.last_offset());
         self.thin_out(batches, batch, tombstones, stays)
+    }
+
+    /// A marker outlives its records as a tombstone does, for readers that have seen them.
+    fn judge_marker(
+        &mut self,
+        batches: &mut Batches<'_>,
+        batch: &Located,
+        stays: bool,
+    ) -> Result<Verdict> {
+        let mut header = batch.header;
+        let tombstones = self.tombstones_of(&header);
+        if self.transactions.meet_marker(&header) || stays {
+            return Ok(Verdict::Keep);
+        }
+        self.note_horizon(tombstones, true);
+        Ok(match tombstones {
+            Tombstones::Needed | Tombstones::Waiting { .. } => Verdict::Keep,
+            Tombstones::New { horizon_ms } => {
+                header.set_delete_horizon(Some(horizon_ms));
+                Verdict::Rewrite(rebuilt(header, batches.records(batch, &mut self.decompressor)?)?)
+            }
+            Tombstones::Expired => Verdict::Drop,
+        })
     }
 
     fn thin_out(
@@ -178,7 +216,7 @@ impl Filter {
 
     fn tombstones_of(&self, header: &BatchHeader) -> Tombstones {
         let last = header.last_offset();
-        if last >= self.mapped.end || self.first_transactional.is_some_and(|first| first < last) {
+        if last >= self.mapped.end {
             return Tombstones::Needed;
         }
         match header.delete_horizon() {
@@ -201,12 +239,6 @@ impl Filter {
             *earliest = horizon_ms.min(*earliest);
         }
     }
-}
-
-/// Only Kafka writes such batches. Whether they committed is not known here, so they stay whole
-/// and supersede nothing, and the tombstones after them never expire.
-fn in_transaction(header: &BatchHeader) -> bool {
-    header.is_transactional() || header.is_control()
 }
 
 fn rebuilt<'a>(

@@ -4,7 +4,8 @@
 //! far as its table has room. Then it copies the log up to there, oldest segments first, without
 //! the records that those supersede. Each copy is a [`Replacement`], which the log's owner installs
 //! before asking for the next. That order is what makes a pass safe to stop anywhere: a tombstone
-//! gets its delete horizon only once the values before it are gone for good.
+//! gets its delete horizon only once the values before it are gone for good. So does a marker, once
+//! the batches of its transaction are.
 
 mod batches;
 mod filter;
@@ -12,6 +13,7 @@ mod key_table;
 mod output;
 mod pace;
 mod swap;
+mod transactions;
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -60,12 +62,20 @@ pub(crate) struct Plan {
     pub(crate) config: Arc<LogConfig>,
     /// From the first segment of the log on.
     pub(crate) sources: VecDeque<Segment>,
+    /// Those of the other segments that have aborts.
+    pub(crate) later: Vec<Segment>,
     /// Empty for a pass that only looks after tombstones.
     pub(crate) dirty: Range<Offset>,
     pub(crate) recovery_point: Offset,
     /// Where each producer's last batch ends.
     pub(crate) producer_ends: HashSet<Offset>,
     pub(crate) now_ms: i64,
+}
+
+impl Plan {
+    fn segments(&self) -> impl Iterator<Item = &Segment> {
+        self.sources.iter().chain(&self.later)
+    }
 }
 
 pub enum CleaningStep {
@@ -159,10 +169,12 @@ fn clean(
     filter: &mut Filter,
     pace: &mut Pace,
 ) -> Result<Option<Replacement>> {
-    if let [source] = group
-        && !needs_change(source, filter, pace)?
-    {
-        return Ok(None);
+    if let [source] = group {
+        let before = filter.transactions.clone();
+        if !needs_change(source, plan, filter, pace)? {
+            return Ok(None);
+        }
+        filter.transactions = before;
     }
     // Above the recovery point on disk, recovery would take the gaps in a log for lost records.
     plan.dir.save_checkpoint(Checkpoint::RecoveryPoint, plan.recovery_point)?;
@@ -175,7 +187,13 @@ fn clean(
 }
 
 /// Reads up to the first batch that changes.
-fn needs_change(source: &Segment, filter: &mut Filter, pace: &mut Pace) -> Result<bool> {
+fn needs_change(
+    source: &Segment,
+    plan: &Plan,
+    filter: &mut Filter,
+    pace: &mut Pace,
+) -> Result<bool> {
+    filter.transactions.enter(source, plan.segments())?;
     let file = batches::open(source)?;
     let mut batches = Batches::new(&file, source, pace);
     while let Some(batch) = batches.next()? {
@@ -196,11 +214,19 @@ fn copy(
     let mut output = Output::create(group[0], plan.config.index_interval_bytes)?;
     let end = group.iter().rfind(|source| source.size > 0).map(|source| source.next_offset);
     for source in group {
+        filter.transactions.enter(source, plan.segments())?;
         let file = batches::open(source)?;
         let mut batches = Batches::new(&file, source, pace);
         while let Some(batch) = batches.next()? {
             let (is_last, size) = (Some(batch.header.next_offset()) == end, output.size());
-            match filter.judge(&mut batches, &batch, is_last)? {
+            let verdict = filter.judge(&mut batches, &batch, is_last)?;
+            match (batch.header.is_control(), &verdict, filter.transactions.abort_of(&batch.header))
+            {
+                (true, Verdict::Drop, _) => output.drop_marker(),
+                (true, _, Some(aborted)) => output.keep_abort(aborted),
+                _ => {}
+            }
+            match verdict {
                 Verdict::Keep => output.push(&batch.header, batches.body(&batch)?)?,
                 Verdict::Rewrite(batch) => output.push(&batch.header, &batch.body)?,
                 Verdict::Drop => {}

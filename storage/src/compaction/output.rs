@@ -6,9 +6,8 @@ use spliceway_protocol::batch::BatchHeader;
 
 use super::swap::{Replacement, Stage};
 use crate::disk::{Access, File, Patience};
-use crate::error::IfFound;
-use crate::segment::index::{Entry, Index};
-use crate::segment::{FileKind, MAX_SPAN, Segment, SegmentFiles};
+use crate::segment::index::{Entry, Index, IndexWrite};
+use crate::segment::{Aborted, FileKind, MAX_SPAN, Segment, SegmentFiles};
 use crate::{Result, StorageError};
 
 /// Batches gather up to this size. Each write starts its own writeback, so the last sync is short.
@@ -23,6 +22,7 @@ pub(super) struct Output {
     /// The end of the segment, which the file lacks.
     buffer: Vec<u8>,
     index_interval: u32,
+    drops_markers: bool,
 }
 
 impl Output {
@@ -30,7 +30,7 @@ impl Output {
         let files = SegmentFiles::new(first_source.files.dir.clone(), first_source.base());
         let file = create(&files, FileKind::Log)?;
         let segment = Segment::empty(files, first_source.created_ms);
-        Ok(Self { segment, file, buffer: Vec::new(), index_interval })
+        Ok(Self { segment, file, buffer: Vec::new(), index_interval, drops_markers: false })
     }
 
     pub(super) fn size(&self) -> u64 {
@@ -49,6 +49,15 @@ impl Output {
         if self.buffer.len() >= WRITE_BYTES { self.write() } else { Ok(()) }
     }
 
+    /// An abort stays in the index for as long as its marker stays in the log.
+    pub(super) fn keep_abort(&mut self, aborted: Aborted) {
+        self.segment.aborts.push(aborted);
+    }
+
+    pub(super) fn drop_marker(&mut self) {
+        self.drops_markers = true;
+    }
+
     fn write(&mut self) -> Result<()> {
         let len = self.buffer.len() as u64;
         self.file.write_at(&self.buffer, self.size() - len)?;
@@ -59,7 +68,7 @@ impl Output {
     /// Completes the files, and makes them durable.
     pub(super) fn finish(mut self, sources: &[&Segment]) -> Result<Replacement> {
         self.write()?;
-        let Self { mut segment, file, .. } = self;
+        let Self { mut segment, file, drops_markers, .. } = self;
         // Where no record is left to tell the segment's age, retention goes by this time.
         let age_of = |source: &&Segment| match segment.newest.timestamp {
             ..0 => source.last_timestamp(),
@@ -73,14 +82,17 @@ impl Output {
         write_index(&mut segment.offsets, &segment.files)?;
         write_index(&mut segment.times, &segment.files)?;
         let mut kinds = vec![FileKind::Log, FileKind::OffsetIndex, FileKind::TimeIndex];
-        if join_transaction_indexes(sources, &segment.files)? {
+        if !segment.aborts.is_empty() {
+            let entries = segment.aborts.unwritten();
+            write_entries(&entries, &segment.files)?;
+            segment.aborts.wrote(&entries, true);
             kinds.push(FileKind::TransactionIndex);
         }
         segment.files.dir.folder.sync()?;
         let large = sources.iter().filter(|source| source.size >= LARGE_SOURCE_BYTES);
         let _held = large.filter_map(|source| source.files.log(Patience::Wait).ok()).collect();
         let sources = sources.iter().map(|source| source.files.clone()).collect();
-        Ok(Replacement { segment: Box::new(segment), sources, kinds, _held })
+        Ok(Replacement { segment: Box::new(segment), sources, drops_markers, kinds, _held })
     }
 }
 
@@ -89,25 +101,11 @@ fn create(files: &SegmentFiles, kind: FileKind) -> Result<File> {
 }
 
 fn write_index<E: Entry>(index: &mut Index<E>, files: &SegmentFiles) -> Result<()> {
-    let (file, entries) = (create(files, E::KIND)?, index.unwritten());
-    file.write_at(&entries.bytes, 0)?;
-    index.wrote(&entries);
-    file.sync()
+    let entries = index.unwritten();
+    write_entries(&entries, files).map(|()| index.wrote(&entries))
 }
 
-/// Every abort marker stays, so every entry does. False if there are none.
-fn join_transaction_indexes(sources: &[&Segment], files: &SegmentFiles) -> Result<bool> {
-    let (mut joined, mut size) = (None, 0);
-    for source in sources {
-        let index = source.files.open(FileKind::TransactionIndex, Access::Read).if_found()?;
-        let Some(index) = index else { continue };
-        let entries = index.read_range(0, index.size()?)?;
-        let file = match &mut joined {
-            Some(file) => file,
-            none => none.insert(create(files, FileKind::TransactionIndex)?),
-        };
-        file.write_at(&entries, size)?;
-        size += entries.len() as u64;
-    }
-    joined.map_or(Ok(false), |file| file.sync().map(|()| true))
+fn write_entries(entries: &IndexWrite, files: &SegmentFiles) -> Result<()> {
+    let file = create(files, entries.kind)?;
+    file.write_at(&entries.bytes, 0).and_then(|()| file.sync())
 }

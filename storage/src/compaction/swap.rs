@@ -54,6 +54,7 @@ impl Stage {
 pub struct Replacement {
     pub(crate) segment: Box<Segment>,
     pub(crate) sources: Vec<Arc<SegmentFiles>>,
+    pub(crate) drops_markers: bool,
     pub(super) kinds: Vec<FileKind>,
     /// Large sources stay open, so that the install does not wait for their blocks to be freed.
     pub(super) _held: Vec<Arc<File>>,
@@ -70,7 +71,7 @@ impl Replacement {
 pub struct Install {
     pub(crate) replacement: Replacement,
     pub(crate) wanted: bool,
-    /// The snapshots at the starts of the segments that are merged away.
+    /// The snapshots that the new segment outdates.
     pub(crate) snapshots: Vec<Offset>,
 }
 

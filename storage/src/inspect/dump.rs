@@ -10,7 +10,7 @@ use super::{IndexFile, MAX_DECOMPRESSED_BYTES, Target, offsets_of, unsuitable};
 use crate::disk::{Access, Disk, File, Folder, Patience};
 use crate::producers::snapshot;
 use crate::segment::index::{Entry, OffsetEntry, TimeEntry};
-use crate::segment::{FileKind, Scanner};
+use crate::segment::{Aborted, FileKind, Scanner, aborts};
 use crate::{Damage, StorageError};
 
 pub enum Item<'a> {
@@ -33,6 +33,7 @@ pub enum Item<'a> {
         timestamp: i64,
         offset: Offset,
     },
+    Aborted(Aborted),
     /// A batch that a snapshot remembers.
     Producer {
         id: ProducerId,
@@ -41,6 +42,7 @@ pub enum Item<'a> {
         base_offset: Offset,
         last_offset: Offset,
         timestamp: i64,
+        transaction_start: Option<Offset>,
     },
 }
 
@@ -81,18 +83,21 @@ fn dump_file<E: From<StorageError>>(
         }),
         FileKind::Snapshot => {
             let entries = snapshot::read_entries(folder, &kind.name(base))?;
-            entries.into_iter().try_for_each(|snapshot::Entry { id, epoch, written }| {
-                visit(Item::Producer {
-                    id,
-                    epoch,
-                    last_sequence: written.last_sequence,
-                    base_offset: written.base_offset(),
-                    last_offset: written.last_offset,
-                    timestamp: written.timestamp,
-                })
-            })
+            entries.into_iter().try_for_each(
+                |snapshot::Entry { id, epoch, written, transaction_start, .. }| {
+                    visit(Item::Producer {
+                        id,
+                        epoch,
+                        last_sequence: written.last_sequence,
+                        base_offset: written.base_offset(),
+                        last_offset: written.last_offset,
+                        timestamp: written.timestamp,
+                        transaction_start,
+                    })
+                },
+            )
         }
-        FileKind::TransactionIndex => unreachable!("no target is a transaction index"),
+        FileKind::TransactionIndex => aborts::visit_all(&file, |entry| visit(Item::Aborted(entry))),
     }
 }
 

@@ -36,12 +36,10 @@ impl Target {
         }
         let file = path.file_name().and_then(|name| FileKind::parse(name.to_str()?));
         match (path.parent(), file) {
-            (Some(parent), Some((kind, _))) if kind != FileKind::TransactionIndex => {
-                Ok(Self { folder: Folder::new(disk.clone(), parent), file })
-            }
+            (Some(parent), Some(_)) => Ok(Self { folder: Folder::new(disk.clone(), parent), file }),
             _ => Err(unsuitable(
                 path,
-                "its name is not 20 digits and .log, .index, .timeindex or .snapshot",
+                "its name is not 20 digits and .log, .index, .timeindex, .txnindex or .snapshot",
             )),
         }
     }

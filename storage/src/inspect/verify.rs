@@ -11,8 +11,9 @@ use super::{MAX_DECOMPRESSED_BYTES, Target, offsets_of, unsuitable};
 use crate::data_dir::{self, Checkpoint};
 use crate::disk::{Access, Disk, File, Folder, Patience};
 use crate::epochs::Epochs;
+use crate::error::IfFound;
 use crate::producers::snapshot;
-use crate::segment::{FileKind, Located, Scanner};
+use crate::segment::{FileKind, Located, Scanner, aborts};
 use crate::{Damage, PartitionName, Result, StorageError};
 
 /// After this many bad batches in a row, the rest of a segment counts as one fault.
@@ -186,7 +187,7 @@ impl Verifier<'_> {
         let (end, tail) = self.batches(&file, size, (base, next_base), &mut indexes)?;
 
         let wholly_synced = next_base.is_some_and(|next| next <= layout.point);
-        let index_findings = indexes.finish(tail.is_empty());
+        let mut index_findings = indexes.finish(tail.is_empty());
         let unsynced = !wholly_synced && (end > layout.point || !tail.is_empty());
         match tail.first() {
             Some(first) if !wholly_synced && end >= layout.point => {
@@ -202,6 +203,10 @@ impl Verifier<'_> {
                 self.check::<()>(Err(file.damaged(size, missing)))?;
             }
             None => {}
+        }
+        let name = FileKind::TransactionIndex.name(base);
+        if let Some(file) = layout.folder.open(&name, Access::Read).if_found()? {
+            index_findings.extend(finding_of(aborts::visit_all(&file, |_| Ok(())))?.err());
         }
         for finding in index_findings {
             let reason = "the segment was not synced, and the next start indexes it again";

@@ -5,7 +5,7 @@
 
 use bytes::{Bytes, BytesMut};
 use foldhash::HashMap;
-use spliceway_protocol::batch::{Batch, BatchHeader, NO_TIMESTAMP};
+use spliceway_protocol::batch::{Batch, BatchHeader, Marker, NO_TIMESTAMP};
 use spliceway_protocol::{Offset, ProducerId};
 
 use super::Log;
@@ -26,6 +26,12 @@ pub enum AppendError {
     StaleEpoch { sent: i16, current: i16 },
     #[error("the batch starts at sequence {sent}, and {expected} is next")]
     OutOfOrder { sent: i32, expected: i32 },
+    #[error("the producer has an open transaction here, and the batch is not part of it")]
+    OutsideTransaction,
+    #[error("the marker is of an earlier transaction than the one of producer epoch {epoch}")]
+    LateMarker { epoch: i16 },
+    #[error("the marker has coordinator epoch {sent}, and epoch {current} has written here")]
+    StaleCoordinator { sent: i32, current: i32 },
     #[error("the batch has {size} bytes, and segment.bytes is {limit}")]
     LargerThanSegment { size: usize, limit: u32 },
 }
@@ -54,6 +60,8 @@ pub struct Append {
     len: u64,
     next_offset: Offset,
     headers: Vec<BatchHeader>,
+    /// One for each control batch among them.
+    markers: Vec<Option<Marker>>,
     producers: HashMap<ProducerId, Progress>,
     chunks: Vec<Bytes>,
     /// Headers and small bodies that follow the last chunk.
@@ -96,7 +104,19 @@ impl Append {
             || self.index_room == 0
     }
 
-    fn push(&mut self, Batch { header, body }: Batch, index_interval: u32) {
+    #[inline]
+    pub(super) fn progress(&self, id: ProducerId) -> Option<Progress> {
+        self.producers.get(&id).copied()
+    }
+
+    /// `before` is how far its producer has come.
+    fn push(
+        &mut self,
+        Batch { header, body }: Batch,
+        before: Option<Progress>,
+        index_interval: u32,
+    ) {
+        let marker = self.count(header, &body, index_interval);
         self.copied.extend_from_slice(&header.to_bytes());
         if body.len() <= MAX_COPIED_BYTES {
             self.copied.extend_from_slice(&body);
@@ -104,9 +124,8 @@ impl Append {
             self.add_chunk(body);
         }
         if let Some(id) = header.producer() {
-            self.producers.insert(id, Progress::after(&header));
+            self.producers.insert(id, Progress::after(before, &header, marker));
         }
-        self.count(header, index_interval);
     }
 
     /// Adds the bytes of batches that have been counted.
@@ -119,9 +138,14 @@ impl Append {
         self.next_offset
     }
 
-    /// Takes note of a batch, but not of its bytes.
+    /// Takes note of a batch, but not of its bytes. Says which marker it is, if any.
     #[inline]
-    pub(super) fn count(&mut self, header: BatchHeader, index_interval: u32) {
+    pub(super) fn count(
+        &mut self,
+        header: BatchHeader,
+        body: &[u8],
+        index_interval: u32,
+    ) -> Option<Marker> {
         if self.unindexed > index_interval.into() {
             (self.unindexed, self.index_room) = (0, self.index_room.saturating_sub(1));
         }
@@ -129,6 +153,11 @@ impl Append {
         self.len += header.size() as u64;
         self.next_offset = header.next_offset();
         self.headers.push(header);
+        let marker = Marker::parse(&header, body);
+        if header.is_control() {
+            self.markers.push(marker);
+        }
+        marker
     }
 
     fn original_of(&self, batch: &BatchHeader) -> Option<Written> {
@@ -153,6 +182,7 @@ impl Log {
             len: 0,
             next_offset: active.next_offset,
             headers: Vec::with_capacity(batches),
+            markers: Vec::new(),
             producers: HashMap::default(),
             chunks: Vec::new(),
             copied: BytesMut::with_capacity(batches * 192),
@@ -202,13 +232,15 @@ impl Log {
         }
     }
 
-    /// Gives a validated batch its offsets and epoch, unless it is a retry.
+    /// Gives a validated batch its offsets and epoch, unless it is a retry. A marker must have
+    /// passed [`Progress::check_marker`].
     pub fn stage(&self, append: &mut Append, mut batch: Batch) -> Result<Appended, AppendError> {
         let (size, limit) = (batch.header.size(), self.config.segment_bytes);
         if size > limit as usize {
             return Err(AppendError::LargerThanSegment { size, limit });
         }
-        if let Some(original) = self.check_sequence(append, &batch.header)? {
+        let progress = batch.header.producer().and_then(|id| self.progress(Some(append), id));
+        if let Some(original) = self.check_sequence(append, progress, &batch.header)? {
             let (base_offset, next_offset) = (original.base_offset(), original.last_offset + 1);
             return Ok(Appended {
                 base_offset,
@@ -220,22 +252,19 @@ impl Log {
         batch.header.base_offset = append.next_offset;
         batch.header.leader_epoch = self.epochs.latest();
         let (base_offset, timestamp) = (append.next_offset, batch.header.max_timestamp);
-        append.push(batch, self.config.index_interval_bytes);
+        append.push(batch, progress, self.config.index_interval_bytes);
         Ok(Appended { base_offset, next_offset: append.next_offset, timestamp, duplicate: false })
     }
 
     /// The original of a retry, or `None` for the next batch. An unknown producer may start at any
-    /// sequence, since its state may have expired (KIP-360).
+    /// sequence, since its state may have expired (KIP-360). Only brokers write batches without one.
     fn check_sequence(
         &self,
         append: &Append,
+        progress: Option<Progress>,
         batch: &BatchHeader,
     ) -> Result<Option<Written>, AppendError> {
-        let Some(id) = batch.producer() else {
-            return Ok(None);
-        };
-        let progress = append.producers.get(&id).copied().or_else(|| self.producers.progress(id));
-        match progress.map(|progress| progress.check(batch)) {
+        match progress.filter(|_| batch.base_sequence >= 0).map(|progress| progress.check(batch)) {
             None | Some(Ok(())) => Ok(None),
             Some(Err(error @ AppendError::OutOfOrder { .. })) => self
                 .producers
@@ -259,9 +288,13 @@ impl Log {
         self.remember_append(first, append.position);
         self.durability.appended(append.len, now_ms);
         let interval = self.config.index_interval_bytes;
+        let mut markers = append.markers.into_iter();
         for header in &append.headers {
             self.active_mut().observe(header, interval);
-            self.producers.observe(header, now_ms);
+            let marker = if header.is_control() { markers.next().flatten() } else { None };
+            if let Some(aborted) = self.producers.observe(header, marker, now_ms) {
+                self.active_mut().aborts.push(aborted);
+            }
             if let Some(epoch) = header.leader_epoch {
                 self.epochs.assign(epoch, header.base_offset);
             }

@@ -84,9 +84,14 @@ impl Log {
             dir: self.dir.clone(),
             config: self.config.clone(),
             sources: clean.iter().chain(dirty).cloned().collect(),
+            later: self.segments[clean.len() + dirty.len()..]
+                .iter()
+                .filter(|it| !it.aborts.is_empty())
+                .cloned()
+                .collect(),
             dirty: start..if filth == Filth::Tombstones { start } else { limit },
             recovery_point: self.durability.recovery_point,
-            producer_ends: self.producers.last_offsets().map(|(_, offset)| offset).collect(),
+            producer_ends: self.producers.last_offsets().collect(),
             now_ms,
         };
         Some(Cleaning::new(plan, limits, abort))
@@ -103,10 +108,14 @@ impl Log {
         // The snapshot that recovery would start from stays, wherever it is.
         let durability = &self.durability;
         let latest = durability.snapshots.range(..=durability.recovery_point).next_back();
-        let merged_away = replacement.sources[1..].iter().map(|source| source.base);
-        let snapshots = merged_away
-            .filter(|base| durability.snapshots.contains(base) && Some(base) != latest)
-            .collect();
+        let last_source = replacement.sources[replacement.sources.len() - 1].base;
+        let is_merged_away = |offset: &Offset| {
+            replacement.sources[1..].binary_search_by_key(offset, |source| source.base).is_ok()
+        };
+        // An earlier one may know of an open transaction whose marker is now gone.
+        let stale = durability.snapshots.range(..=last_source);
+        let stale = stale.filter(|offset| replacement.drops_markers || is_merged_away(offset));
+        let snapshots = stale.filter(|offset| Some(*offset) != latest).copied().collect();
         Install { replacement, wanted: true, snapshots }
     }
 
@@ -139,9 +148,9 @@ impl Log {
     }
 
     /// The segments that a pass may rewrite: the clean ones, and the dirty ones after them. They
-    /// are closed, committed and synced, or a record could give way to one that is later lost.
+    /// are closed, stable and synced, or a record could give way to one that is later lost or aborted.
     fn cleanable(&self, committed: Offset, now_ms: i64) -> (&[Segment], &[Segment]) {
-        let limit = committed.min(self.durability.recovery_point);
+        let limit = self.last_stable(committed).min(self.durability.recovery_point);
         let settled = self.segments[1..].partition_point(|next| next.base() <= limit);
         let settled = &self.segments[..settled];
         let first_dirty = self.cleanliness.first_dirty;

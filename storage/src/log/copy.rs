@@ -72,7 +72,10 @@ impl Log {
         let mut append = self.begin_append(0);
         while let Some(batch) = copies.checked(append.size() as usize, append.next_offset())? {
             match self.room_for(&append, &batch, batch.last_offset(), now_ms) {
-                Admission::Fits => append.count(batch, self.config.index_interval_bytes),
+                Admission::Fits => {
+                    let body = &copies.bytes[append.size() as usize..][HEADER_BYTES..batch.size()];
+                    append.count(batch, body, self.config.index_interval_bytes);
+                }
                 Admission::NextAppend => break,
                 Admission::NeedsRoll => return Ok(CopyStep::Roll(self.roll_for(&batch))),
             }

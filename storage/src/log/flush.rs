@@ -12,15 +12,16 @@ use std::sync::Arc;
 use spliceway_protocol::Offset;
 
 use super::Log;
+use super::transactions::AbortWrites;
 use crate::Result;
 use crate::data_dir::{Checkpoint, PartitionDir};
 use crate::disk::{File, Patience};
 use crate::epochs::{self, Epochs};
 use crate::producers::{Producers, snapshot};
 use crate::segment::index::IndexWrite;
-use crate::segment::{FileKind, SegmentFiles};
+use crate::segment::{FileKind, Segment, SegmentFiles};
 
-/// Offset index entries that gather in memory before they are worth a write.
+/// Index entries that gather in memory before they are worth a write.
 const INDEX_WRITE_ENTRIES: usize = 256;
 
 /// Snapshots taken at rolls that wait for a flush. Older ones are dropped: they only save work.
@@ -120,6 +121,7 @@ impl DataSync {
 /// Writes what the files of a log lack. A full one then syncs them.
 pub struct Flush {
     indexes: Vec<(Arc<SegmentFiles>, [IndexWrite; 2])>,
+    aborts: AbortWrites,
     full: Option<FullFlush>,
 }
 
@@ -172,8 +174,9 @@ impl Flush {
             writes.iter().try_for_each(|write| write.run(files))?;
         }
         let Some(full) = &self.full else {
-            return Ok(());
+            return self.aborts.write();
         };
+        self.aborts.sync()?;
         let folder = &full.data.dir.folder;
         for (offset, bytes) in &full.snapshots {
             let file = snapshot::write(folder, *offset, bytes)?;
@@ -269,7 +272,8 @@ impl Log {
     }
 
     pub fn needs_index_flush(&self) -> bool {
-        self.active().offsets.tail().len() >= INDEX_WRITE_ENTRIES
+        let active = self.active();
+        active.offsets.tail().len().max(active.aborts.unwritten_count()) >= INDEX_WRITE_ENTRIES
     }
 
     pub fn begin_index_flush(&self) -> Flush {
@@ -281,7 +285,7 @@ impl Log {
         let writes = unflushed.map(|segment| {
             (segment.files.clone(), [segment.offsets.unwritten(), segment.times.unwritten()])
         });
-        Flush { indexes: writes.collect(), full: None }
+        Flush { indexes: writes.collect(), aborts: self.unsynced_aborts(), full: None }
     }
 
     pub fn begin_full_flush(&self, now_ms: i64) -> Flush {
@@ -310,14 +314,19 @@ impl Log {
         Flush { full: Some(full), ..self.begin_index_flush() }
     }
 
+    pub(super) fn flushed_segment(&mut self, base: Offset) -> &mut Segment {
+        let at = self.segments.binary_search_by_key(&base, Segment::base);
+        &mut self.segments[at.expect("no segment is removed during a flush")]
+    }
+
     /// After a full flush, the new recovery point is durable with the directory's checkpoints.
     pub fn finish_flush(&mut self, flush: Flush) {
         for (files, [offsets, times]) in &flush.indexes {
-            let at = self.segments.binary_search_by_key(&files.base, |segment| segment.base());
-            let segment = &mut self.segments[at.expect("no segment is removed during a flush")];
+            let segment = self.flushed_segment(files.base);
             segment.offsets.wrote(offsets);
             segment.times.wrote(times);
         }
+        self.wrote_aborts(&flush.aborts, flush.full.is_some());
         let Some(full) = flush.full else {
             return;
         };

@@ -10,11 +10,12 @@ mod retention;
 mod rewind;
 mod roll;
 mod time_lookup;
+mod transactions;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use spliceway_protocol::{LeaderEpoch, Offset, ProducerId};
+use spliceway_protocol::{LeaderEpoch, Offset};
 
 pub use append::{Admission, Append, AppendError, Appended};
 use cleaning::Cleanliness;
@@ -103,11 +104,7 @@ impl Log {
         self.epochs.at(offset)
     }
 
-    pub fn knows_producer(&self, id: ProducerId) -> bool {
-        self.producers.progress(id).is_some()
-    }
-
-    /// Forgets the producers that have not written since `quiet_since_ms`.
+    /// Forgets the producers that have not written since `quiet_since_ms`, unless in a transaction.
     pub fn expire_producers(&mut self, quiet_since_ms: i64) {
         self.producers.expire(quiet_since_ms);
     }

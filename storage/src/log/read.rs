@@ -7,8 +7,8 @@ use spliceway_protocol::batch::BatchHeader;
 
 use super::Log;
 use crate::disk::{File, Patience};
-use crate::segment::Seek;
-use crate::{Damage, Result};
+use crate::segment::{AbortSearch, Aborted, Seek};
+use crate::{Damage, Result, StorageError};
 
 /// A reader at the tail asks for the offset where some recent append began.
 const REMEMBERED_APPENDS: usize = 16;
@@ -29,6 +29,8 @@ pub struct Region {
     pub first_batch_bytes: usize,
     /// False if a later segment holds more to read.
     pub reaches_limit: bool,
+    /// From [`Log::read_stable`], at least the aborted transactions that overlap it.
+    pub aborted: Vec<Aborted>,
 }
 
 pub enum Read {
@@ -45,6 +47,8 @@ pub struct Lookup {
     known: Option<RecentAppend>,
     end: End,
     reaches_limit: bool,
+    /// With the most bytes that it must hold for.
+    aborts: Option<(AbortSearch, usize)>,
 }
 
 /// Where in its file a region ends.
@@ -69,7 +73,28 @@ impl Lookup {
             None => find(&self.seek).map(|batch| (batch.position, batch.header.size()))?,
         };
         let len = end.checked_sub(position).ok_or_else(|| missing(end))? as usize;
-        Ok(Region { file, position, len, first_batch_bytes, reaches_limit: self.reaches_limit })
+        let (reaches_limit, aborted) = (self.reaches_limit, Vec::new());
+        let mut region = Region { file, position, len, first_batch_bytes, reaches_limit, aborted };
+        if let Some((search, max_bytes)) = &self.aborts {
+            region.len = len.min(first_batch_bytes.max(*max_bytes));
+            region.aborted = self.find_aborted(search, &region, patience)?;
+        }
+        Ok(region)
+    }
+
+    fn find_aborted(
+        &self,
+        search: &AbortSearch,
+        region: &Region,
+        patience: Patience,
+    ) -> Result<Vec<Aborted>> {
+        match (search.needs_files(), patience) {
+            (false, _) => search.run(None),
+            (true, Patience::CacheOnly) => Err(StorageError::NotCached),
+            (true, Patience::Wait) => {
+                search.run(self.seek.ceiling(&region.file, region.position + region.len as u64)?)
+            }
+        }
     }
 }
 
@@ -95,7 +120,22 @@ impl Log {
             known: recent(offset).copied(),
             end,
             reaches_limit: limit <= segment.next_offset,
+            aborts: None,
         })
+    }
+
+    /// The same below the last stable offset, for a reader that passes over aborted records. Both
+    /// are found in the same segments, since compaction could otherwise take an abort away from
+    /// records that the reader still gets.
+    pub fn read_stable(&self, offset: Offset, limit: Offset, max_bytes: usize) -> Read {
+        let mut read = self.read(offset, limit);
+        if let (Read::Lookup(lookup), Some(first)) = (&mut read, self.segments_from(offset).next())
+        {
+            let offsets = offset..limit.min(first.next_offset);
+            lookup.aborts =
+                Some((AbortSearch::new(self.segments_from(offset), offsets), max_bytes));
+        }
+        read
     }
 
     pub(super) fn remember_append(&mut self, first: &BatchHeader, position: u64) {

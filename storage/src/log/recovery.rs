@@ -8,13 +8,15 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use spliceway_protocol::Offset;
+use spliceway_protocol::batch::Marker;
 
+use super::transactions::load_aborts;
 use super::{Cleanliness, Durability, Log};
 use crate::data_dir::{Checkpoint, PartitionDir};
 use crate::disk::Patience;
 use crate::epochs::Epochs;
 use crate::producers::{Producers, snapshot};
-use crate::segment::{FileKind, Loader, Segment, SegmentFiles};
+use crate::segment::{FileKind, Loader, Located, Segment, SegmentFiles};
 use crate::{Damage, LogConfig, Result, StorageError, compaction};
 
 struct Recovery<'a> {
@@ -31,7 +33,7 @@ impl Log {
         now_ms: i64,
     ) -> Result<Self> {
         compaction::recover(&dir)?;
-        let (bases, mut snapshots) = take_inventory(&dir)?;
+        let Inventory { bases, mut snapshots, with_aborts } = take_inventory(&dir)?;
         let start = dir.checkpoint(Checkpoint::LogStart).unwrap_or_default();
         let listed = dir.checkpoint(Checkpoint::RecoveryPoint);
         // A log of ours is listed before its first roll. Any other was copied here, or lost its
@@ -39,8 +41,9 @@ impl Log {
         let point = listed.or(bases.last().copied()).unwrap_or_default();
         let recovery = Recovery { dir: &dir, config: &config, point, now_ms };
 
-        let segments = recovery.segments(&bases, start)?;
-        let (producers, snapshot_offset) = recovery.latest_snapshot(&mut snapshots, &segments)?;
+        let mut segments = recovery.segments(&bases, start)?;
+        let (producers, snapshot_offset) =
+            recovery.replay_start(&mut snapshots, &mut segments, &with_aborts)?;
         let stored_epochs = unless_damaged(Epochs::read(&dir.folder))?.flatten();
         let mut log = Self {
             start: segments[0].base(),
@@ -77,17 +80,24 @@ impl Log {
         Ok(log)
     }
 
-    /// Brings the producers and the epochs up to the end of the log, each from where it stands.
+    /// Brings the producers, with the aborts, and the epochs up to the end of the log, each from
+    /// where it stands.
     fn replay(&mut self, producers_from: Offset, epochs_from: Offset, now_ms: i64) -> Result<()> {
         let from = producers_from.min(epochs_from);
-        for segment in
-            self.segments.iter().filter(|segment| segment.size > 0 && segment.next_offset > from)
+        for segment in self
+            .segments
+            .iter_mut()
+            .filter(|segment| segment.size > 0 && segment.next_offset > from)
         {
             let file = segment.files.log(Patience::Wait)?;
             let (mut next, mut scanner) = segment.seek(from).run(&file, Patience::Wait)?;
-            while let Some(header) = next.map(|batch| batch.header) {
+            while let Some(batch @ Located { header, .. }) = next {
                 if header.base_offset >= producers_from {
-                    self.producers.observe(&header, header.max_timestamp.min(now_ms));
+                    let body = if header.is_control() { scanner.body(&batch)? } else { &[] };
+                    let (marker, seen_ms) =
+                        (Marker::parse(&header, body), header.max_timestamp.min(now_ms));
+                    let aborted = self.producers.observe(&header, marker, seen_ms);
+                    aborted.into_iter().for_each(|aborted| segment.aborts.push(aborted));
                 }
                 if let Some(epoch) =
                     header.leader_epoch.filter(|_| header.base_offset >= epochs_from)
@@ -96,26 +106,48 @@ impl Log {
                 }
                 next = scanner.next()?;
             }
+            // So that a long replay does not gather in memory.
+            self.producers.forget_ended_before(segment.base());
+            let aborts = segment.aborts.unwritten();
+            match aborts.run(&segment.files) {
+                Err(error) if error.is_disk_full() => {}
+                written => written.map(|()| segment.aborts.wrote(&aborts, false))?,
+            }
         }
         Ok(())
     }
 }
 
-/// The base offsets of the segments, in order, and the offsets of the snapshots. Deletes indexes
-/// whose segment is gone.
-pub(super) fn take_inventory(dir: &PartitionDir) -> Result<(Vec<Offset>, BTreeSet<Offset>)> {
+/// The offsets in the names of a log's files.
+pub(super) struct Inventory {
+    /// Of the segments, in order.
+    pub(super) bases: Vec<Offset>,
+    pub(super) snapshots: BTreeSet<Offset>,
+    /// The segments that have a transaction index.
+    with_aborts: BTreeSet<Offset>,
+}
+
+/// Deletes indexes whose segment is gone.
+pub(super) fn take_inventory(dir: &PartitionDir) -> Result<Inventory> {
     let names = dir.folder.list()?;
     let files: Vec<_> = names.iter().filter_map(|name| FileKind::parse(name)).collect();
-    let of_kind =
-        |wanted| files.iter().filter(|&&(kind, _)| kind == wanted).map(|&(_, base)| base).collect();
-    let (bases, snapshots): (BTreeSet<_>, _) =
-        (of_kind(FileKind::Log), of_kind(FileKind::Snapshot));
-    for &(kind, base) in &files {
-        if kind != FileKind::Snapshot && !bases.contains(&base) {
-            dir.folder.remove(&kind.name(base))?;
+    let of_kind = |wanted| -> BTreeSet<_> {
+        files.iter().filter(|&&(kind, _)| kind == wanted).map(|&(_, base)| base).collect()
+    };
+    let bases = of_kind(FileKind::Log);
+    for &(kind, base) in files.iter().filter(|(_, base)| !bases.contains(base)) {
+        match kind {
+            FileKind::Snapshot => {}
+            // A later segment of the same name must never find its entries.
+            FileKind::TransactionIndex => dir.folder.discard(&kind.name(base))?,
+            _ => dir.folder.remove(&kind.name(base))?,
         }
     }
-    Ok((bases.into_iter().collect(), snapshots))
+    Ok(Inventory {
+        snapshots: of_kind(FileKind::Snapshot),
+        with_aborts: &of_kind(FileKind::TransactionIndex) & &bases,
+        bases: bases.into_iter().collect(),
+    })
 }
 
 /// Deletes the last segments of a log for good.
@@ -207,6 +239,24 @@ impl Recovery<'_> {
             segment.files.close();
         }
         Ok((segment, is_last))
+    }
+
+    /// The producers from which the replay starts, and their offset, up to which the segments then
+    /// have their aborts.
+    fn replay_start(
+        &self,
+        snapshots: &mut BTreeSet<Offset>,
+        segments: &mut [Segment],
+        with_aborts: &BTreeSet<Offset>,
+    ) -> Result<(Producers, Offset)> {
+        loop {
+            let (producers, offset) = self.latest_snapshot(snapshots, segments)?;
+            if load_aborts(segments, with_aborts, offset)? {
+                return Ok((producers, offset));
+            }
+            self.dir.folder.discard(&FileKind::Snapshot.name(offset))?;
+            snapshots.remove(&offset);
+        }
     }
 
     /// The producers of the latest usable snapshot, and its offset. One past the end is discarded,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use spliceway_protocol::Offset;
 
 use super::Log;
+use super::transactions::AbortWrites;
 use crate::Result;
 use crate::data_dir::{Checkpoint, PartitionDir};
 use crate::producers::snapshot;
@@ -25,13 +26,17 @@ pub struct Removal {
     segments: Vec<Arc<SegmentFiles>>,
     snapshots: Vec<Offset>,
     /// Producers outlive their records, so a snapshot must cover those that go.
-    new_snapshot: Option<(Offset, Vec<u8>)>,
+    new_snapshot: Option<(Offset, Vec<u8>, AbortWrites)>,
 }
 
 impl Removal {
     pub fn run(&self) -> Result<()> {
-        if let Some((offset, bytes)) = &self.new_snapshot {
-            let write = || snapshot::write(&self.dir.folder, *offset, bytes)?.sync();
+        if let Some((offset, bytes, aborts)) = &self.new_snapshot {
+            let write = || {
+                aborts
+                    .sync()
+                    .and_then(|()| snapshot::write(&self.dir.folder, *offset, bytes)?.sync())
+            };
             match self.dir.parent.with_reserve(write) {
                 Err(error) if error.is_shortage() => tracing::warn!("{error}; going on without it"),
                 written => written?,
@@ -93,7 +98,9 @@ impl Log {
         self.raise_start(base);
         let end = self.end();
         let mut kept = self.durability.snapshots.split_off(&base);
-        let new_snapshot = kept.is_empty().then(|| (end, snapshot::encode(&self.producers)));
+        let new_snapshot = kept
+            .is_empty()
+            .then(|| (end, snapshot::encode(&self.producers), self.unsynced_aborts()));
         kept.extend(new_snapshot.as_ref().map(|_| end));
         let snapshots = Vec::from_iter(std::mem::replace(&mut self.durability.snapshots, kept));
         Some(Removal { dir: self.dir.clone(), segments, snapshots, new_snapshot })

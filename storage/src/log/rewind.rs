@@ -9,7 +9,7 @@ use std::sync::Arc;
 use spliceway_protocol::Offset;
 
 use super::Log;
-use super::recovery::{discard, take_inventory};
+use super::recovery::{Inventory, discard, take_inventory};
 use crate::data_dir::{Checkpoint, PartitionDir};
 use crate::disk::{Access, Patience};
 use crate::segment::index::{Entry, OffsetEntry, TimeEntry};
@@ -117,7 +117,7 @@ impl Rewind {
     }
 
     fn discard_after(&self, segment: Option<Offset>, snapshot: Option<Offset>) -> Result<()> {
-        let (mut bases, snapshots) = take_inventory(&self.dir)?;
+        let Inventory { mut bases, snapshots, .. } = take_inventory(&self.dir)?;
         for offset in snapshots.into_iter().filter(|offset| Some(*offset) > snapshot) {
             self.dir.folder.discard(&FileKind::Snapshot.name(offset))?;
         }

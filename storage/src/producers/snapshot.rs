@@ -7,7 +7,7 @@
 use bytes::{Buf, BufMut};
 use spliceway_protocol::{Offset, ProducerId};
 
-use super::{Producers, Written};
+use super::{Producer, Producers, Written};
 use crate::disk::{File, Folder};
 use crate::segment::FileKind;
 use crate::{Damage, Result, StorageError};
@@ -19,22 +19,22 @@ const HEADER_BYTES: usize = 10;
 const ENTRY_BYTES: usize = 46;
 
 pub(crate) fn encode(producers: &Producers) -> Vec<u8> {
-    let count: usize = producers.0.values().map(|producer| producer.batches().len()).sum();
+    let count: usize = producers.by_id.values().map(|it| it.batches().len().max(1)).sum();
     let mut bytes = Vec::with_capacity(HEADER_BYTES + count * ENTRY_BYTES);
     bytes.put_i16(VERSION);
     bytes.put_u32(0);
     bytes.put_i32(count as i32);
-    for (id, producer) in &producers.0 {
-        for written in producer.batches().iter().rev() {
-            let (coordinator_epoch, transaction_start) = (-1, -1);
+    for (id, producer) in &producers.by_id {
+        let none = (producer.count == 0).then(|| Written::none(Offset(-1), producer.seen_ms));
+        for written in producer.batches().iter().rev().chain(&none) {
             bytes.put_i64(id.0);
             bytes.put_i16(producer.epoch);
             bytes.put_i32(written.last_sequence);
             bytes.put_i64(written.last_offset.0);
             bytes.put_i32(written.offset_delta);
             bytes.put_i64(written.timestamp);
-            bytes.put_i32(coordinator_epoch);
-            bytes.put_i64(transaction_start);
+            bytes.put_i32(producer.coordinator_epoch);
+            bytes.put_i64(Offset::to_wire(producer.transaction_start));
         }
     }
     let crc = crc32c::crc32c(&bytes[CHECKED_FROM..]);
@@ -53,6 +53,8 @@ pub(crate) struct Entry {
     pub(crate) id: ProducerId,
     pub(crate) epoch: i16,
     pub(crate) written: Written,
+    coordinator_epoch: i32,
+    pub(crate) transaction_start: Option<Offset>,
 }
 
 pub(crate) fn read_entries(folder: &Folder, name: &str) -> Result<Vec<Entry>> {
@@ -90,13 +92,22 @@ fn decode_entry(mut bytes: &[u8]) -> Entry {
             offset_delta: bytes.get_i32(),
             timestamp: bytes.get_i64(),
         },
+        coordinator_epoch: bytes.get_i32(),
+        transaction_start: Offset::from_wire(bytes.get_i64()),
     }
 }
 
 pub(crate) fn read(folder: &Folder, name: &str, now_ms: i64) -> Result<Producers> {
     let mut producers = Producers::default();
-    for Entry { id, epoch, written } in read_entries(folder, name)? {
-        producers.remember(id, epoch, written, written.timestamp.min(now_ms));
+    for entry in read_entries(folder, name)? {
+        let Entry { id, epoch, written, coordinator_epoch, transaction_start } = entry;
+        let producer = producers.by_id.entry(id).or_insert_with(|| Producer::new(epoch));
+        producer.remember(epoch, written, written.timestamp.min(now_ms));
+        producer.coordinator_epoch = coordinator_epoch;
+        producer.transaction_start = transaction_start;
+    }
+    for first in producers.by_id.values().filter_map(|producer| producer.transaction_start) {
+        producers.transactions.begin(first);
     }
     Ok(producers)
 }

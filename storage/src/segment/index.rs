@@ -159,25 +159,29 @@ impl<E: Entry> Floor<E> {
         match self {
             Self::Known(entry) => Ok(entry),
             Self::InFile { key, entries } => {
-                files.search(entries, patience, |bytes| search(bytes, key))
+                files.search(entries, patience, |bytes| around(bytes, |it: E| it.key() <= key).0)
             }
         }
     }
 }
 
-fn search<E: Entry>(bytes: &[u8], key: i64) -> Option<E> {
+/// The last entry that `is_before` a place, and the first that is not.
+pub(super) fn around<E: Entry>(
+    bytes: &[u8],
+    is_before: impl Fn(E) -> bool,
+) -> (Option<E>, Option<E>) {
     let (mut low, mut high) = (0, bytes.len() / E::BYTES);
-    let mut floor = None;
+    let (mut before, mut after) = (None, None);
     while low < high {
         let middle = low.midpoint(high);
         let entry = E::decode(&bytes[middle * E::BYTES..]);
-        if entry.key() <= key {
-            (floor, low) = (Some(entry), middle + 1);
+        if is_before(entry) {
+            (before, low) = (Some(entry), middle + 1);
         } else {
-            high = middle;
+            (after, high) = (Some(entry), middle);
         }
     }
-    floor
+    (before, after)
 }
 
 /// Entries on their way to the end of an index file.

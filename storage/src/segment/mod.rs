@@ -1,5 +1,6 @@
 //! One segment of a log: what is known about it in memory, and how to find a batch in it.
 
+pub(crate) mod aborts;
 mod files;
 pub(crate) mod index;
 mod load;
@@ -12,6 +13,8 @@ use std::sync::Arc;
 use spliceway_protocol::Offset;
 use spliceway_protocol::batch::{BatchHeader, NO_TIMESTAMP};
 
+pub use aborts::Aborted;
+pub(crate) use aborts::{AbortSearch, Aborts};
 pub(crate) use files::{IndexMap, SegmentFiles};
 use index::{Entry, Floor, Index, OffsetEntry, TimeEntry};
 pub(crate) use load::Loader;
@@ -33,6 +36,7 @@ pub(crate) struct Segment {
     pub(crate) next_offset: Offset,
     pub(crate) offsets: Index<OffsetEntry>,
     pub(crate) times: Index<TimeEntry>,
+    pub(crate) aborts: Aborts,
     pub(crate) newest: TimeEntry,
     /// The first batch's timestamp, from which `segment.ms` counts.
     pub(crate) first_timestamp: i64,
@@ -51,6 +55,7 @@ impl Segment {
             files,
             offsets: Index::new(0, None),
             times: Index::new(0, None),
+            aborts: Aborts::default(),
             newest: TimeEntry { timestamp: NO_TIMESTAMP, offset: 0 },
             first_timestamp: NO_TIMESTAMP,
             created_ms: now_ms,
@@ -124,6 +129,7 @@ impl Segment {
             size: self.size,
             offset,
             floor: self.offsets.floor(offset - self.base()),
+            indexed: self.offsets.written(),
         }
     }
 }
@@ -140,6 +146,8 @@ pub(crate) struct Seek {
     pub(crate) size: u64,
     offset: Offset,
     floor: Floor<OffsetEntry>,
+    /// Entries in the file of the offset index.
+    indexed: usize,
 }
 
 impl Seek {
@@ -164,6 +172,22 @@ impl Seek {
             last = std::mem::replace(&mut next, scanner.next()?);
         }
         Ok(last)
+    }
+
+    /// An offset that no batch before `position` reaches, if the index file knows a close one.
+    pub(crate) fn ceiling(&self, file: &File, position: u64) -> Result<Option<Offset>> {
+        let is_before = |entry: OffsetEntry| u64::from(entry.position) < position;
+        let search = |bytes: &[u8]| index::around(bytes, is_before).1;
+        let found =
+            (self.indexed > 0).then(|| self.files.search(self.indexed, Patience::Wait, search));
+        let Some(entry) = found.transpose()?.flatten() else { return Ok(None) };
+        match Scanner::new(file, entry.position.into()..self.size, Patience::Wait).next() {
+            Ok(Some(batch)) if entry.points_at(&batch.header, self.files.base) => {
+                Ok(Some(batch.header.base_offset))
+            }
+            Ok(_) | Err(StorageError::Damaged { .. }) => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     /// Starts where the index says, if the batch there agrees with it.

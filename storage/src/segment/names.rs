@@ -7,7 +7,7 @@ pub(crate) enum FileKind {
     Log,
     OffsetIndex,
     TimeIndex,
-    /// Only in directories that Kafka wrote.
+    /// Only beside a segment that holds an abort marker.
     TransactionIndex,
     Snapshot,
 }

@@ -10,3 +10,5 @@ mod leftovers;
 mod model;
 mod records;
 mod segments;
+mod transaction_model;
+mod transactions;

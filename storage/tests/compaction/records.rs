@@ -9,15 +9,6 @@ use spliceway_storage::CleaningLimits;
 use crate::cleaner::{DELETE_RETENTION_MS, ROOMY, batch_of, eager};
 use crate::support::{Owner, from_producer, records_of};
 
-const TRANSACTIONAL: i16 = 0x10;
-const CONTROL: i16 = 0x20;
-
-fn flagged(mut batch: Batch, attributes: i16) -> Batch {
-    batch.header.attributes |= attributes;
-    batch.seal();
-    batch
-}
-
 #[test]
 fn a_thinned_batch_keeps_its_codec_and_its_append_time() {
     for codec in Codec::ALL {
@@ -122,26 +113,4 @@ fn a_producers_last_batch_stays_until_it_expires() {
     owner.segment("b");
     owner.clean();
     assert_eq!(owner.batches().unwrap().len(), 2);
-}
-
-#[test]
-fn transactions_stay_whole_with_their_index_and_hide_nothing() {
-    let mut owner = Owner::new(eager());
-    owner.segment("a C b b");
-    owner.append(flagged(batch_of("aad", 0, Codec::Gzip), TRANSACTIONAL)).unwrap();
-    owner.append(flagged(batch_of("b", 0, Codec::None), TRANSACTIONAL | CONTROL)).unwrap();
-    owner.seal();
-    owner.segment("D");
-    let transaction = owner.batches().unwrap()[4..6].to_vec();
-    let index = |base: u8| Owner::path(&format!("{base:020}.txnindex"));
-    owner.disk.set_content(&index(4), &[4; 34]);
-    owner.disk.set_content(&index(8), &[8; 68]);
-
-    owner.clean();
-    owner.advance(DELETE_RETENTION_MS);
-    owner.clean();
-    assert_eq!(owner.summary(), "a0 b3 a4 a5 d6 b7 D8");
-    assert_eq!(owner.batches().unwrap()[2..4], transaction);
-    assert_eq!(owner.files(".txnindex"), [index(0)]);
-    assert_eq!(owner.disk.content(&index(0)).unwrap(), [&[4; 34][..], &[8; 68]].concat());
 }
