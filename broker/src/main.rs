@@ -7,6 +7,7 @@ mod cli;
 mod cluster;
 mod connection;
 mod controller;
+mod coordinator;
 mod engine;
 mod follower;
 mod group;
@@ -20,6 +21,7 @@ mod security;
 mod server;
 mod settings;
 mod shard;
+mod transaction;
 mod volume;
 
 use std::panic;

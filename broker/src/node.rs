@@ -10,6 +10,7 @@ use crate::controller::Controller;
 use crate::group;
 use crate::settings::Settings;
 use crate::shard::{Mailbox, ShardId};
+use crate::transaction;
 use crate::volume::Volume;
 
 pub struct Node {
@@ -19,6 +20,7 @@ pub struct Node {
     pub controller: Controller,
     pub meters: Meters,
     pub groups: Arc<group::Config>,
+    pub transactions: Arc<transaction::Config>,
     /// The segment files that logs keep open. Responses may hold as many again.
     pub max_open_files: usize,
     pub volumes: Vec<Arc<Volume>>,

@@ -1,14 +1,23 @@
 //! ApiVersions: which APIs this broker serves, and at which versions.
 
-use spliceway_protocol::messages::{ApiVersionRange, ApiVersionsRequest, ApiVersionsResponse};
+use spliceway_protocol::messages::{
+    ApiVersionRange, ApiVersionsRequest, ApiVersionsResponse, FinalizedFeature, SupportedFeature,
+};
 use spliceway_protocol::{ApiKey, ErrorCode};
 
 use super::{Context, SERVED};
+
+/// Each is always on, at this level. At `transaction.version` 2, producers that can take a new
+/// epoch for each transaction do (KIP-890).
+const FEATURES: [(&str, i16); 2] = [("group.version", 1), ("transaction.version", 2)];
 
 pub(super) async fn handle(cx: &Context, request: ApiVersionsRequest) -> ApiVersionsResponse {
     match check(cx, &request) {
         Ok(()) => ApiVersionsResponse {
             api_keys: SERVED.iter().copied().map(range).collect(),
+            supported_features: FEATURES.map(supported).into(),
+            finalized_features_epoch: 0,
+            finalized_features: FEATURES.map(finalized).into(),
             ..Default::default()
         },
         Err(error_code) => ApiVersionsResponse { error_code, ..Default::default() },
@@ -53,4 +62,12 @@ fn range(key: ApiKey) -> ApiVersionRange {
     // librdkafka compresses only for a broker that lists Produce version 0, so Kafka lists it too.
     let min_version = if key == ApiKey::Produce { 0 } else { oldest };
     ApiVersionRange { api_key: key as i16, min_version, max_version }
+}
+
+fn supported((name, level): (&str, i16)) -> SupportedFeature {
+    SupportedFeature { name: name.into(), min_version: level, max_version: level }
+}
+
+fn finalized((name, level): (&str, i16)) -> FinalizedFeature {
+    FinalizedFeature { name: name.into(), min_version_level: level, max_version_level: level }
 }

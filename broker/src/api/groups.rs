@@ -6,7 +6,7 @@ use spliceway_replication::Topic;
 
 use super::Context;
 use crate::access::Resource;
-use crate::group::{Coordinator, Now, Reply, Ticket};
+use crate::group::{Coordinator, NewOffset, Now, Reply, Ticket};
 
 /// Only the APIs of offsets and of administration accept the empty group id.
 pub(super) fn check_id(group_id: &str) -> Result<(), ErrorCode> {
@@ -66,12 +66,35 @@ pub(super) fn check_partition(topic: &Topic, index: i32) -> Result<(), ErrorCode
     exists.then_some(()).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
 }
 
+pub(super) fn new_offset(
+    topic: &Topic,
+    partition: i32,
+    (offset, leader_epoch): (i64, i32),
+    metadata: Option<String>,
+) -> Result<NewOffset, ErrorCode> {
+    check_partition(topic, partition)?;
+    let metadata = metadata.unwrap_or_default();
+    Ok(NewOffset {
+        topic: topic.name.clone(),
+        topic_id: topic.id,
+        partition,
+        offset,
+        leader_epoch,
+        metadata,
+    })
+}
+
 /// Gives the partitions that have no error yet the coordinator's: one each, or one for all.
 pub(super) fn fill_in(topics: &mut [CommittedTopic], outcome: Result<Vec<ErrorCode>, ErrorCode>) {
     let partitions = topics.iter_mut().flat_map(|topic| &mut topic.partitions);
-    for (at, partition) in
-        partitions.filter(|partition| !partition.error_code.is_error()).enumerate()
-    {
-        partition.error_code = outcome.as_ref().map_or_else(|all| *all, |each| each[at]);
+    fill_in_codes(partitions.map(|partition| &mut partition.error_code), outcome);
+}
+
+pub(super) fn fill_in_codes<'a>(
+    codes: impl Iterator<Item = &'a mut ErrorCode>,
+    outcome: Result<Vec<ErrorCode>, ErrorCode>,
+) {
+    for (at, code) in codes.filter(|code| !code.is_error()).enumerate() {
+        *code = outcome.as_ref().map_or_else(|all| *all, |each| each[at]);
     }
 }

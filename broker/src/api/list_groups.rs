@@ -11,7 +11,7 @@ pub(super) async fn handle(cx: &Context, request: ListGroupsRequest) -> ListGrou
     let (request, mut groups) = (Arc::new(request), Vec::new());
     for mailbox in &cx.node().mailboxes {
         let request = request.clone();
-        match mailbox.call(async move |shard| shard.groups.list(&request)).await {
+        match mailbox.call(async move |shard| shard.groups.gather(|it| it.list(&request))).await {
             Ok(listed) => groups.extend(listed),
             Err(error_code) => return ListGroupsResponse { error_code, ..Default::default() },
         }

@@ -13,7 +13,7 @@ use spliceway_storage::{Log, TimestampedOffset};
 
 use super::Context;
 use crate::access::Resource;
-use crate::partition::Partition;
+use crate::partition::{Partition, Visible};
 
 const FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
 
@@ -36,6 +36,8 @@ pub(super) async fn handle(cx: &Context, request: ListOffsetsRequest) -> ListOff
         check_version(query.timestamp, cx.version)?;
         Ok((catalog.route(topic, query.index)?, query.clone()))
     });
+    let visible = Visible::at_isolation(request.isolation_level);
+    let look_up = async move |partition, query| look_up(partition, query, visible).await;
     let mut answers = cx.shard.ask_owners(questions, look_up).await.into_iter();
 
     let topics = request.topics.iter().map(|topic| ListedTopic {
@@ -65,6 +67,7 @@ fn check_version(timestamp: i64, version: i16) -> Result<(), ErrorCode> {
 async fn look_up(
     partition: Rc<Partition>,
     query: Query,
+    visible: Visible,
 ) -> Result<Option<TimestampedOffset>, ErrorCode> {
     partition.check_epoch(query.current_leader_epoch)?;
     partition.check_leader()?;
@@ -77,12 +80,14 @@ async fn look_up(
     };
     let (offset, leader_epoch) = match query.timestamp {
         Query::LATEST | Query::MAX_TIMESTAMP if !is_current => return unless_early(None),
-        Query::LATEST => (partition.high_watermark(), Some(partition.leader_epoch())),
+        Query::LATEST => (partition.limit(visible)?, Some(partition.leader_epoch())),
         Query::EARLIEST | Query::EARLIEST_LOCAL => (start, partition.log()?.epoch_at(start)),
         Query::LATEST_TIERED | Query::EARLIEST_PENDING_UPLOAD => return Ok(None),
-        Query::MAX_TIMESTAMP => return partition.find(Log::find_newest).await,
+        Query::MAX_TIMESTAMP => return partition.find(visible, Log::find_newest).await,
         timestamp => {
-            return unless_early(partition.find(|log| log.find_timestamp(timestamp)).await?);
+            return unless_early(
+                partition.find(visible, |log| log.find_timestamp(timestamp)).await?,
+            );
         }
     };
     Ok(Some(TimestampedOffset { timestamp: NO_TIMESTAMP, offset, leader_epoch }))

@@ -1,5 +1,7 @@
 //! One handler for each API, and the one list from which both dispatch and ApiVersions come.
 
+mod add_offsets_to_txn;
+mod add_partitions_to_txn;
 mod add_raft_voter;
 mod alter_client_quotas;
 mod alter_configs;
@@ -24,10 +26,13 @@ mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
 mod describe_log_dirs;
+mod describe_producers;
 mod describe_quorum;
 mod describe_topic_partitions;
+mod describe_transactions;
 mod describe_user_scram_credentials;
 mod elect_leaders;
+mod end_txn;
 mod fetch;
 mod find_coordinator;
 mod groups;
@@ -40,6 +45,7 @@ mod list_config_resources;
 mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;
+mod list_transactions;
 mod members;
 mod metadata;
 mod offset_commit;
@@ -52,7 +58,10 @@ mod remove_raft_voter;
 mod sasl_authenticate;
 mod sasl_handshake;
 mod sync_group;
+mod transactions;
+mod txn_offset_commit;
 mod unregister_broker;
+mod write_txn_markers;
 
 use std::pin::Pin;
 
@@ -116,6 +125,11 @@ serve! {
     DeleteRecords => delete_records,
     InitProducerId => init_producer_id,
     OffsetForLeaderEpoch => offset_for_leader_epoch,
+    AddPartitionsToTxn => add_partitions_to_txn,
+    AddOffsetsToTxn => add_offsets_to_txn,
+    EndTxn => end_txn,
+    WriteTxnMarkers => write_txn_markers,
+    TxnOffsetCommit => txn_offset_commit,
     DescribeAcls => describe_acls,
     CreateAcls => create_acls,
     DeleteAcls => delete_acls,
@@ -136,7 +150,10 @@ serve! {
     AlterUserScramCredentials => alter_user_scram_credentials,
     DescribeQuorum => describe_quorum,
     DescribeCluster => describe_cluster,
+    DescribeProducers => describe_producers,
     UnregisterBroker => unregister_broker,
+    DescribeTransactions => describe_transactions,
+    ListTransactions => list_transactions,
     ConsumerGroupHeartbeat => consumer_group_heartbeat,
     ConsumerGroupDescribe => consumer_group_describe,
     ListConfigResources => list_config_resources,

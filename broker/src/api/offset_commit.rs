@@ -54,18 +54,14 @@ fn sort_out(
     let topic = permitted
         .and_then(|()| cx.check_topic(AclOperation::READ, &name, topic.map(|it| &*it.name)))
         .and(topic);
-    let partitions = partitions.into_iter().map(|partition| {
-        let index = partition.index;
-        let topic = topic.and_then(|topic| groups::check_partition(topic, index).map(|()| topic));
-        offsets.extend(topic.map(|topic| NewOffset {
-            topic: topic.name.clone(),
-            topic_id: topic.id,
-            partition: index,
-            offset: partition.committed_offset,
-            leader_epoch: partition.committed_leader_epoch,
-            metadata: partition.committed_metadata.unwrap_or_default(),
-        }));
-        CommittedPartition { index, error_code: topic.err().unwrap_or_default() }
+    let partitions = partitions.into_iter().map(|it| {
+        let place = (it.committed_offset, it.committed_leader_epoch);
+        let offset = topic
+            .and_then(|topic| groups::new_offset(topic, it.index, place, it.committed_metadata));
+        CommittedPartition {
+            index: it.index,
+            error_code: offset.map(|it| offsets.push(it)).err().unwrap_or_default(),
+        }
     });
     CommittedTopic { partitions: partitions.collect(), name, topic_id }
 }

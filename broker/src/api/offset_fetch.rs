@@ -14,26 +14,39 @@ const FIRST_VERSION_WITH_MANY_GROUPS: i16 = 8;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
 
 pub(super) async fn handle(cx: &Context, request: OffsetFetchRequest) -> OffsetFetchResponse {
-    let OffsetFetchRequest { group_id, topics, groups, .. } = request;
+    let OffsetFetchRequest { group_id, topics, groups, require_stable } = request;
     if cx.version >= FIRST_VERSION_WITH_MANY_GROUPS {
-        return OffsetFetchResponse { groups: fetch(cx, groups).await, ..Default::default() };
+        return OffsetFetchResponse {
+            groups: fetch(cx, groups, require_stable).await,
+            ..Default::default()
+        };
     }
     let asked = topics.as_ref().filter(|_| cx.version < FIRST_VERSION_WITH_GROUP_ERROR).cloned();
     let group = OffsetFetchGroup { group_id, topics, ..Default::default() };
-    let GroupOffsets { mut topics, error_code, .. } = fetch(cx, vec![group]).await.remove(0);
+    let GroupOffsets { mut topics, error_code, .. } =
+        fetch(cx, vec![group], require_stable).await.remove(0);
     if error_code.is_error() {
         topics.extend(asked.into_iter().flatten().map(|topic| failed(topic, error_code)));
     }
     OffsetFetchResponse { topics, error_code, ..Default::default() }
 }
 
-async fn fetch(cx: &Context, groups: Vec<OffsetFetchGroup>) -> Vec<GroupOffsets> {
+async fn fetch(
+    cx: &Context,
+    groups: Vec<OffsetFetchGroup>,
+    require_stable: bool,
+) -> Vec<GroupOffsets> {
     let by_id = cx.version >= FIRST_VERSION_WITH_TOPIC_IDS;
-    let questions = groups.into_iter().map(|group| (group.group_id.clone(), (group, by_id)));
-    let answers =
-        groups::ask_each(cx, AclOperation::DESCRIBE, questions, |groups, _, _, (group, by_id)| {
-            Ok((groups.fetch_offsets(&group, by_id)?, group.topics.is_none()))
-        });
+    let questions =
+        groups.into_iter().map(|group| (group.group_id.clone(), (group, by_id, require_stable)));
+    let answers = groups::ask_each(
+        cx,
+        AclOperation::DESCRIBE,
+        questions,
+        |groups, _, _, (group, by_id, stable)| {
+            Ok((groups.fetch_offsets(&group, by_id, stable)?, group.topics.is_none()))
+        },
+    );
     let answer = |(group_id, outcome)| match outcome {
         Ok((topics, are_all)) => GroupOffsets {
             group_id,

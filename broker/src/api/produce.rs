@@ -21,10 +21,13 @@ use crate::catalog::{LocalTopic, Route};
 use crate::connection::{Closed, Output};
 use crate::controller::topics::is_internal;
 use crate::engine::{now_ms, wave_start};
+use crate::partition::{Claim, Origin, Queued};
 use crate::shard::{Ack, Message, ProduceId, Sequence, Shard, Unrouted};
 
 const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 4;
 const FIRST_VERSION_WITH_HINTS: i16 = 10;
+const FIRST_VERSION_WITH_ABORTABLE: i16 = 11;
+const FIRST_VERSION_THAT_JOINS_TRANSACTIONS: i16 = 12;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
 
 /// A request may decompress to this many times its size, beyond what one batch may. Otherwise a
@@ -45,6 +48,7 @@ struct Accepted {
     route: Route,
     batch: Batch,
     stamp: bool,
+    origin: Origin,
 }
 
 pub(super) fn start(
@@ -60,7 +64,8 @@ pub(super) fn start(
         shard,
         version: header.version,
         acks,
-        has_transaction: transactional_id.is_some(),
+        has_several_producers: transactional_id.is_some() && has_several_producers(&topics),
+        transactional_id: transactional_id.map(Arc::from),
         now_ms: now_ms(),
         decompress_until: shard.validator.borrow().decompressed_bytes() + allowance as u64,
     };
@@ -71,8 +76,10 @@ pub(super) fn start(
         ..Default::default()
     };
     let mut appends = Vec::with_capacity(topics.iter().map(|topic| topic.partitions.len()).sum());
-    let may_transact = transactional_id
-        .map_or(Ok(()), |id| cx.check(AclOperation::WRITE, Resource::TransactionalId(&id)));
+    let may_transact = checks
+        .transactional_id
+        .as_deref()
+        .map_or(Ok(()), |id| cx.check(AclOperation::WRITE, Resource::TransactionalId(id)));
     let catalog = shard.catalog();
     for (topic_slot, mut topic) in (0..).zip(topics) {
         let local = match header.version {
@@ -107,9 +114,10 @@ pub(super) fn start(
 
     let id = shard.produces.begin(response, appends.len());
     let commit_within_ms = (acks == ACKS_ALL).then_some(timeout_ms.max(0) as u32);
-    for (topic, partition, Accepted { route, batch, stamp }) in appends {
+    for (topic, partition, Accepted { route, batch, stamp, origin }) in appends {
         let ack = Ack { shard: shard.id, produce: id, topic, partition, commit_within_ms };
-        shard.post(route.shard, Message::Append { key: route.key, batch, stamp, ack });
+        let queued = Queued { batch, stamp, ack, origin };
+        shard.post(route.shard, Message::Append { key: route.key, queued });
     }
     PendingProduce { id, began: wave_start(), header, acks }
 }
@@ -118,7 +126,8 @@ struct Checks<'a> {
     shard: &'a Rc<Shard>,
     version: i16,
     acks: i16,
-    has_transaction: bool,
+    transactional_id: Option<Arc<str>>,
+    has_several_producers: bool,
     now_ms: i64,
     /// The validator's count at which this request has had its share.
     decompress_until: u64,
@@ -126,6 +135,16 @@ struct Checks<'a> {
 
 fn unrouted(topic: &ProduceTopic, index: i32) -> Unrouted {
     foldhash::fast::FixedState::default().hash_one((&topic.name, topic.topic_id, index))
+}
+
+fn has_several_producers(topics: &[ProduceTopic]) -> bool {
+    let records =
+        topics.iter().flat_map(|topic| &topic.partitions).filter_map(|it| it.records.as_ref());
+    let mut producers = records.filter_map(|records| match records {
+        Records::Bytes(bytes) => BatchHeader::parse(bytes.first_chunk()?).ok()?.transactor(),
+        Records::External(_) => None,
+    });
+    producers.next().is_some_and(|first| producers.any(|other| other != first))
 }
 
 fn reject(code: ErrorCode, message: &str) -> Rejection {
@@ -144,6 +163,12 @@ impl Checks<'_> {
             return Err(reject(
                 ErrorCode::INVALID_TOPIC_EXCEPTION,
                 "only brokers write to this topic",
+            ));
+        }
+        if self.has_several_producers {
+            return Err(reject(
+                ErrorCode::INVALID_PRODUCER_ID_MAPPING,
+                "the request has batches of several transactions",
             ));
         }
         let records = partition.records.map(Records::into_bytes).unwrap_or_default();
@@ -167,25 +192,31 @@ impl Checks<'_> {
         let mut batch = validator.validate(records, self.version, &topic.rules, self.now_ms)?;
         if let Some(refused) = self.shard.unrouted.take(unrouted, Sequence::of(&batch.header)) {
             let note = move |owner: &Rc<Shard>| owner.refusals.note(route.key, Some(refused));
-            self.shard.post(route.shard, Message::Run(Box::new(note)));
+            self.shard.run_on(route.shard, note);
         }
         if batch.body.is_unique() {
             // It was rebuilt, so its frame's charge does not cover it.
             batch.body = self.shard.memory.charge(batch.body.into());
         }
-        match (batch.header.is_transactional(), self.has_transaction) {
-            (false, _) => Ok(Accepted {
-                route,
-                batch,
-                stamp: topic.rules.timestamp_type == TimestampType::LogAppendTime,
-            }),
-            (true, true) => {
-                Err(reject(ErrorCode::INVALID_TXN_STATE, "this broker has no transactions"))
-            }
-            (true, false) => Err(reject(
+        let stamp = topic.rules.timestamp_type == TimestampType::LogAppendTime;
+        Ok(Accepted { route, origin: self.origin(&batch.header)?, batch, stamp })
+    }
+
+    #[inline]
+    fn origin(&self, batch: &BatchHeader) -> Result<Origin, Rejection> {
+        match (&self.transactional_id, batch.producer()) {
+            _ if !batch.is_transactional() => Ok(Origin::Producer),
+            (None, _) => Err(reject(
                 ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
                 "the request has no transactional id",
             )),
+            (Some(_), None) => {
+                Err(reject(ErrorCode::INVALID_RECORD, "a transactional batch needs a producer id"))
+            }
+            (Some(id), Some(_)) => {
+                let joins = self.version >= FIRST_VERSION_THAT_JOINS_TRANSACTIONS;
+                Ok(Origin::Transaction(Claim::new(id.clone(), joins)))
+            }
         }
     }
 }
@@ -209,6 +240,11 @@ impl PendingProduce {
                     if self.header.version < FIRST_VERSION_WITH_STORAGE_ERROR =>
                 {
                     partition.error_code = ErrorCode::NOT_LEADER_OR_FOLLOWER;
+                }
+                ErrorCode::TRANSACTION_ABORTABLE
+                    if self.header.version < FIRST_VERSION_WITH_ABORTABLE =>
+                {
+                    partition.error_code = ErrorCode::INVALID_TXN_STATE;
                 }
                 _ => {}
             }

@@ -7,7 +7,7 @@ use tokio::sync::mpsc::Receiver;
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
-use crate::controller::offsets_topic;
+use crate::controller::internal_topics;
 use crate::node::Node;
 use crate::settings::Layers;
 
@@ -58,7 +58,7 @@ async fn lead(node: &Node, term: u64, heartbeats: &mut Receiver<Heartbeat>) {
             let (quorum, image) = (quorum.clone(), quorum.image());
             let mut records = controller.poll(cluster.now(), &image);
             records.extend(new_policy(node, &image));
-            records.extend(offsets_topic::more_replicas(settings, &image));
+            records.extend(internal_topics::more_replicas(settings, &image));
             if !records.is_empty() {
                 commit.spawn(async move { quorum.propose(records).await });
             }

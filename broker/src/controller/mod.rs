@@ -4,7 +4,7 @@
 
 pub mod acls;
 pub mod configs;
-pub mod offsets_topic;
+pub mod internal_topics;
 pub mod partitions;
 mod placement;
 pub mod quotas;

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use spliceway_protocol::group::OFFSETS_TOPIC;
 use spliceway_protocol::messages::{
     CreatableAssignment, CreatableTopic, CreatePartitionsTopic, DescribeQuorumRequest,
 };
@@ -88,9 +87,10 @@ impl<'a> Planner<'a> {
 
     pub fn grow(&mut self, image: &Image, request: &CreatePartitionsTopic) -> Plan<()> {
         let topic = find(image, &request.name)?;
-        if topic.name == OFFSETS_TOPIC {
+        if is_internal(&topic.name) {
             let message = format!(
-                "More partitions in {OFFSETS_TOPIC} would move every group away from its offsets."
+                "More partitions in {} would move every id away from its records.",
+                topic.name
             );
             return Err(Refusal::new(ErrorCode::INVALID_TOPIC_EXCEPTION, message));
         }

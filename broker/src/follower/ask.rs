@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use spliceway_protocol::{BrokerId, Request};
 
-use super::line::Line;
-use crate::engine::{self, Socket};
+use super::line::{Line, dial};
+use crate::engine;
 use crate::shard::Shard;
 
 /// A longer response gets its memory as its bytes arrive.
@@ -20,10 +20,7 @@ pub async fn ask<R: Request>(
     patience: Duration,
 ) -> io::Result<R::Response> {
     let exchange = async {
-        let image = shard.catalog().image.clone();
-        let registration = &image.broker(broker).ok_or(io::ErrorKind::NotFound)?.registration;
-        let stream = shard.node.cluster.quorum.dial_leader(registration, shard.id.0).await?;
-        let socket = Socket::new(stream, shard.ring.clone())?;
+        let socket = dial(shard, broker).await?;
         Line::new(&socket, EXPECTED_BYTES).call(version, request).await
     };
     tokio::select! {

@@ -1,14 +1,15 @@
-//! A connection to a leader.
+//! A connection to another broker's cluster port.
 
 use std::io;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use spliceway_protocol::Request;
 use spliceway_protocol::frame::{self, LENGTH_BYTES, RequestHeader};
 use spliceway_protocol::messages::{ApiVersionsRequest, FetchRequest, FetchResponse};
+use spliceway_protocol::{BrokerId, Request};
 
 use crate::engine::{self, Socket};
+use crate::shard::Shard;
 
 const FETCH_VERSION: i16 = 17;
 const CLIENT_ID: &str = "follower";
@@ -16,7 +17,7 @@ const CLIENT_ID: &str = "follower";
 /// The first read of a response, whose length is not known yet.
 const FIRST_READ_BYTES: usize = 16 << 10;
 
-pub(super) struct Line<'a> {
+pub struct Line<'a> {
     socket: &'a Socket,
     received: Vec<u8>,
     /// A longer response gets its memory as its bytes arrive.
@@ -24,7 +25,7 @@ pub(super) struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    pub(super) fn new(socket: &'a Socket, expected_bytes: usize) -> Self {
+    pub fn new(socket: &'a Socket, expected_bytes: usize) -> Self {
         Self { socket, received: Vec::new(), expected_bytes }
     }
 
@@ -48,11 +49,7 @@ impl<'a> Line<'a> {
         Ok(response.map_err(io::Error::other)?.1)
     }
 
-    pub(super) async fn call<R: Request>(
-        &mut self,
-        version: i16,
-        request: &R,
-    ) -> io::Result<R::Response> {
+    pub async fn call<R: Request>(&mut self, version: i16, request: &R) -> io::Result<R::Response> {
         self.send(version, request).await?;
         let response = frame::decode_response::<R>(&self.receive().await?, version);
         Ok(response.map_err(io::Error::other)?.1)
@@ -88,6 +85,17 @@ impl<'a> Line<'a> {
             may_have_more = self.received.len() == self.received.capacity();
         }
     }
+}
+
+pub async fn dial(shard: &Shard, to: BrokerId) -> io::Result<Socket> {
+    let broker = shard.catalog().image.broker(to).map(|broker| broker.registration.clone());
+    let stream = shard
+        .node
+        .cluster
+        .quorum
+        .dial_leader(&broker.ok_or(io::ErrorKind::NotFound)?, shard.id.0)
+        .await?;
+    Socket::new(stream, shard.ring.clone())
 }
 
 /// Resolves once nothing has moved on `socket` for `limit`.

@@ -16,7 +16,7 @@ use spliceway_replication::{Mismatch, PartitionId};
 use tokio::sync::Notify;
 
 use super::leader_of_unopened;
-use super::line::{Line, stalled};
+use super::line::{Line, dial, stalled};
 use super::session::{Asked, Session};
 use crate::engine::{self, Socket};
 use crate::partition::{Fetched, Partition};
@@ -144,11 +144,9 @@ impl Link {
 
     async fn converse(self: &Rc<Self>, backoff: &Backoff) -> io::Result<()> {
         let (node, image) = (&self.shard.node, self.shard.catalog().image.clone());
-        let leader = image.broker(self.leader).ok_or(io::ErrorKind::NotFound)?.registration.clone();
         let epoch = node.cluster.me(&image).ok_or(io::ErrorKind::NotFound)?.epoch;
         drop(image);
-        let stream = node.cluster.quorum.dial_leader(&leader, self.shard.id.0).await?;
-        let socket = Socket::new(stream, self.shard.ring.clone())?;
+        let socket = dial(&self.shard, self.leader).await?;
         let me = ReplicaState { replica_id: node.id.0, replica_epoch: epoch.0 };
         tokio::select! {
             biased;

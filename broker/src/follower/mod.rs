@@ -13,6 +13,7 @@ use spliceway_protocol::BrokerId;
 use spliceway_replication::PartitionId;
 
 pub use ask::ask;
+pub use line::{Line, dial};
 use link::Link;
 
 use crate::engine;

@@ -67,7 +67,7 @@ impl Coordinator {
 
 impl Group {
     pub fn delete(&mut self, step: &mut Step<'_>) {
-        self.offsets.remove_where(step, |_, _| true);
+        self.offsets.remove_where(step, |_, _, _| true);
         self.membership.erase(step);
         self.exists = false;
     }

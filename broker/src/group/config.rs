@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::assignor::Assignor;
-use super::limits::Budget;
+use crate::coordinator::Budget;
 use crate::settings::Settings;
 
 /// What the records of one commit may take, which is Kafka's default for a batch.

@@ -7,18 +7,18 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use spliceway_protocol::ErrorCode;
-use spliceway_protocol::batch::Batch;
 use spliceway_protocol::group::GroupRecord;
 use spliceway_protocol::wire::DecodeError;
+use spliceway_protocol::{ErrorCode, Producer};
 
-use super::journal::{Journal, Position};
 use super::limits::GROUP_BYTES;
 use super::membership::Membership;
 use super::offsets::Offsets;
 use super::step::Step;
 use super::topics::Topics;
-use super::{Config, Now, Reply, Ticket};
+use super::transactions::Transactions;
+use super::{Config, Reply};
+use crate::coordinator::{Journal, Now, Position, Ticket};
 
 #[derive(Default)]
 pub(super) struct Group {
@@ -26,7 +26,7 @@ pub(super) struct Group {
     pub offsets: Offsets,
     /// False for the blank that stands in for an unknown group, and for one that is being deleted.
     pub exists: bool,
-    written: Position,
+    pub written: Position,
     wake_at: Option<Instant>,
     /// What the budget holds for it.
     charged: usize,
@@ -38,7 +38,7 @@ impl Group {
     }
 
     /// Settles whether the group exists and what it costs, after a change.
-    fn account(&mut self, id: &str, config: &Config) {
+    pub fn account(&mut self, id: &str, config: &Config) {
         self.exists |= !self.is_blank();
         let bytes = GROUP_BYTES + id.len() + self.membership.bytes() + self.offsets.bytes();
         let bytes = if self.exists { bytes } else { 0 };
@@ -46,20 +46,19 @@ impl Group {
     }
 }
 
-/// Changes take effect here at once. So an answer about a group may leave only when the log has
-/// committed up to [`Self::written`], and if an append fails the coordinator must be loaded anew.
+/// An answer about a group may leave only when the log has committed up to [`Self::written`].
 pub struct Coordinator {
     pub(super) config: Arc<Config>,
     pub(super) topics: Arc<dyn Topics>,
     pub(super) groups: HashMap<Box<str>, Group>,
-    /// False while the log is known to refuse appends.
+    pub(super) transactions: Transactions,
     pub(super) is_writable: bool,
     topics_version: u64,
-    timers: BTreeSet<(Instant, Box<str>)>,
-    next_expiry: Option<Instant>,
-    journal: Journal,
+    pub(super) timers: BTreeSet<(Instant, Box<str>)>,
+    pub(super) next_expiry: Option<Instant>,
+    pub(super) journal: Journal,
     last_deletion: Position,
-    replies: Vec<(Position, Ticket, Reply)>,
+    pub(super) replies: Vec<(Position, Ticket, Reply)>,
     rng: fastrand::Rng,
 }
 
@@ -70,6 +69,7 @@ impl Coordinator {
             config,
             topics,
             groups: HashMap::default(),
+            transactions: Transactions::new(seed),
             is_writable: true,
             topics_version: 0,
             timers: BTreeSet::new(),
@@ -81,15 +81,24 @@ impl Coordinator {
         }
     }
 
-    pub fn replay(&mut self, key: &Bytes, value: Option<&Bytes>) -> Result<(), DecodeError> {
+    pub(super) fn apply_record(
+        &mut self,
+        transaction: Option<Producer>,
+        key: &Bytes,
+        value: Option<&Bytes>,
+    ) -> Result<(), DecodeError> {
         let Some((id, record)) = GroupRecord::decode(key, value)? else {
             return Ok(());
         };
         let group = self.groups.entry(id.as_str().into()).or_default();
         match record {
-            GroupRecord::Offset { topic, partition, value } => {
-                group.offsets.apply(topic, partition, value);
-            }
+            GroupRecord::Offset { topic, partition, value } => match (transaction, value) {
+                (Some(producer), Some(value)) => {
+                    self.transactions.include(producer, &id);
+                    group.offsets.apply_pending(producer.id, topic, partition, value);
+                }
+                (_, value) => group.offsets.apply(topic, partition, value),
+            },
             record => group.membership.replay(record),
         }
         group.exists = false;
@@ -115,11 +124,7 @@ impl Coordinator {
         }
     }
 
-    pub fn next_deadline(&self) -> Option<Instant> {
-        self.timers.first().map(|timer| timer.0).into_iter().chain(self.next_expiry).min()
-    }
-
-    pub fn on_time(&mut self, now: Now) {
+    pub(super) fn fire_timers(&mut self, now: Now) {
         while self.timers.first().is_some_and(|timer| timer.0 <= now.instant) {
             let (_, id) = self.timers.pop_first().expect("the first timer is due");
             self.groups.get_mut(&id).expect("only groups have timers").wake_at = None;
@@ -142,20 +147,6 @@ impl Coordinator {
     /// A failed append costs a reload, so requests that would only write are refused beforehand.
     pub(super) fn check_writable(&self) -> Result<(), ErrorCode> {
         self.is_writable.then_some(()).ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)
-    }
-
-    pub fn has_batches(&self) -> bool {
-        !self.journal.is_empty()
-    }
-
-    /// What to append, each with the position that its commit reaches.
-    pub fn take_batches(&mut self) -> Vec<(Batch, Position)> {
-        self.journal.take()
-    }
-
-    /// Answers to waiting requests, each with the position that it must wait for.
-    pub fn take_replies(&mut self) -> Vec<(Position, Ticket, Reply)> {
-        mem::take(&mut self.replies)
     }
 
     /// Lets `change` work on one group. An unknown group is kept only if it gains some state.

@@ -1,7 +1,5 @@
 //! The bounds on what clients can make a coordinator remember.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 /// What the members of one group may take, with their metadata and assignments. A classic group
 /// is one record, so this also bounds the size of a batch.
 pub(super) const MAX_MEMBERSHIP_BYTES: usize = 32 << 20;
@@ -21,31 +19,3 @@ pub(super) const MAX_COMPILED_REGEX_BYTES: usize = 1 << 20;
 pub(super) const ENTRY_BYTES: usize = 128;
 pub(super) const MEMBER_BYTES: usize = 512;
 pub(super) const GROUP_BYTES: usize = 1024;
-
-/// The memory of all groups on this broker, as an estimate. It changes only when a group grows or
-/// shrinks, so heartbeats and repeated commits do not contend for it.
-pub(super) struct Budget {
-    limit: usize,
-    used: AtomicUsize,
-}
-
-impl Budget {
-    pub fn new(limit: usize) -> Self {
-        Self { limit, used: AtomicUsize::new(0) }
-    }
-
-    /// What takes no more is always allowed, so that the groups that exist keep working.
-    pub fn has_room(&self, bytes: usize) -> bool {
-        bytes == 0 || self.used().saturating_add(bytes) <= self.limit
-    }
-
-    pub fn used(&self) -> usize {
-        self.used.load(Ordering::Relaxed)
-    }
-
-    pub fn resize(&self, from: usize, to: usize) {
-        if from != to {
-            self.used.fetch_add(to.wrapping_sub(from), Ordering::Relaxed);
-        }
-    }
-}

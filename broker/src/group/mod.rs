@@ -1,8 +1,7 @@
 //! Consumer groups and their offsets.
 //!
-//! A [`Coordinator`] is the state machine of one partition of `__consumer_offsets`. It does no I/O:
-//! time comes in as an argument, and record batches and replies go out as values. `runtime` joins
-//! it to the partition's log, and the simulation runs the same code without one.
+//! A [`Coordinator`] is the state machine of one partition of `__consumer_offsets`. `runtime` joins
+//! it to the partition's log.
 
 mod admin;
 mod assignor;
@@ -10,7 +9,6 @@ mod classic;
 mod config;
 mod consumer;
 mod coordinator;
-mod journal;
 mod limits;
 mod membership;
 mod migration;
@@ -20,10 +18,13 @@ mod step;
 #[cfg(test)]
 mod tests;
 mod topics;
+mod transactions;
 
 pub use config::Config;
-pub use consumer::check_heartbeat;
+pub use consumer::{check_heartbeat, compile_regex};
 pub use coordinator::Coordinator;
 pub use offsets::{Commit, Committer, NewOffset, Survey, SurveyedGroup};
-pub use runtime::Groups;
-pub use step::{Caller, Now, Reply, Ticket};
+pub use step::{Caller, Reply};
+pub use transactions::Unverified;
+
+pub use crate::coordinator::{Now, Ticket};

@@ -8,17 +8,10 @@ use spliceway_protocol::messages::{JoinGroupResponse, SyncGroupResponse};
 use spliceway_protocol::{ErrorCode, Uuid};
 
 use super::Config;
-use super::journal::Journal;
 use super::limits::MAX_MEMBERSHIP_BYTES;
 use super::topics::Topics;
 use crate::access::Identity;
-
-/// Deadlines follow the steady clock, and records carry the calendar's time.
-#[derive(Debug, Clone, Copy)]
-pub struct Now {
-    pub instant: Instant,
-    pub epoch_ms: i64,
-}
+use crate::coordinator::{Journal, Now, Ticket};
 
 /// Who sent a request, and at which version.
 #[derive(Debug, Clone)]
@@ -29,10 +22,6 @@ pub struct Caller {
     /// `None` without an authoriser.
     pub identity: Option<Arc<Identity>>,
 }
-
-/// Names a request that may have to wait for other members. Each gets exactly one [`Reply`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Ticket(pub usize);
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Reply {
@@ -55,7 +44,10 @@ pub(super) struct Step<'a> {
 
 impl Step<'_> {
     pub fn write(&mut self, record: &GroupRecord) {
-        self.journal.write(self.now.epoch_ms, self.group_id, record);
+        self.journal.write(self.now.epoch_ms, |key, value| {
+            record.encode_key(self.group_id, key);
+            record.encode_value(value);
+        });
     }
 
     pub fn answer_join(&mut self, ticket: Ticket, response: JoinGroupResponse) {

@@ -140,6 +140,7 @@ impl Partition {
         let log = self.reopen(files.run(move || log.rewind(point)).await).await?;
         self.log.replace(Some(log));
         self.uncommitted_bytes.set(0);
+        self.unstable_bytes.set(0);
         self.update(|replica, _, log| replica.on_corrected(log));
         // Its settings may have changed meanwhile.
         self.refresh();

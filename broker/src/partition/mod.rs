@@ -8,6 +8,8 @@ mod own;
 mod reading;
 mod retention;
 mod role;
+mod staging;
+mod verifying;
 mod watch;
 mod writing;
 
@@ -27,9 +29,12 @@ pub use flushing::{flush_dirty, flush_for_shutdown};
 pub use following::Fetched;
 use leading::Waiting;
 pub use reading::Visible;
+use staging::Queue;
+pub use staging::{Origin, Queued, error_code};
+pub use verifying::Claim;
+use verifying::Verifications;
 pub use watch::Watch;
 use watch::Watchers;
-use writing::Queue;
 
 use crate::catalog::Home;
 use crate::engine;
@@ -60,11 +65,16 @@ pub struct Partition {
     replica: RefCell<Replica>,
     throttled: Cell<Throttled>,
     queue: RefCell<Queue>,
+    verifications: RefCell<Verifications>,
     waiting: RefCell<Waiting>,
     /// About how much of the log is past the high watermark.
     uncommitted_bytes: Cell<u64>,
+    /// And how much is between the last stable offset and there.
+    unstable_bytes: Cell<u64>,
     is_copying: Cell<bool>,
-    /// Those who wait for the high watermark, for the end of the log, and for followers' starts.
+    /// Those who wait for the last stable offset, the high watermark, the end of the log, and
+    /// followers' starts.
+    stable_consumers: Watchers,
     consumers: Watchers,
     followers: Watchers,
     starts: Watchers,
@@ -115,9 +125,12 @@ impl Partition {
             replica: RefCell::new(replica),
             throttled: Cell::default(),
             queue: RefCell::default(),
+            verifications: RefCell::default(),
             waiting: RefCell::default(),
             uncommitted_bytes: Cell::new(0),
+            unstable_bytes: Cell::new(0),
             is_copying: Cell::new(false),
+            stable_consumers: Watchers::default(),
             consumers: Watchers::default(),
             followers: Watchers::default(),
             starts: Watchers::default(),
@@ -150,7 +163,7 @@ impl Partition {
         log.filter(|_| !self.closing.get()).ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)
     }
 
-    pub fn shard(&self) -> &Shard {
+    pub fn shard(&self) -> &Rc<Shard> {
         &self.shard
     }
 
@@ -192,7 +205,10 @@ impl Partition {
     fn wake_all(&self) {
         self.answer_waiting();
         self.shard.groups.notice(self.home.route.key);
-        [&self.consumers, &self.followers, &self.starts].into_iter().for_each(Watchers::wake_all);
+        self.shard.transactions.notice(self.home.route.key);
+        [&self.stable_consumers, &self.consumers, &self.followers, &self.starts]
+            .into_iter()
+            .for_each(Watchers::wake_all);
     }
 
     fn gate(&self) -> &Gate {

@@ -9,32 +9,48 @@ use spliceway_storage::{Log, Read, Region, StorageError, TimeLookup, Timestamped
 use super::{Partition, Watch};
 
 /// How much of the log a reader may see.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Visible {
+    /// What is committed, up to the first transaction that has not ended.
+    Stable,
     Committed,
     Written,
+}
+
+impl Visible {
+    /// What a consumer asks for: 1 is `read_committed`.
+    pub fn at_isolation(level: i8) -> Self {
+        if level == 1 { Self::Stable } else { Self::Committed }
+    }
 }
 
 impl Partition {
     pub fn limit(&self, visible: Visible) -> Result<Offset, ErrorCode> {
         match visible {
+            Visible::Stable => Ok(self.log()?.last_stable(self.high_watermark())),
             Visible::Committed => Ok(self.high_watermark()),
             Visible::Written => Ok(self.log()?.end()),
         }
     }
 
     /// The batches from `offset` on, as far as they are in one file. `None` at the limit.
+    /// Stable ones come with their aborts, and so only `max_bytes` of them or the first.
     pub async fn read(
         &self,
         offset: Offset,
         visible: Visible,
+        max_bytes: usize,
     ) -> Result<Option<Region>, ErrorCode> {
         let epoch = self.leader_epoch();
         loop {
             // In another epoch, the offset may be another record's.
             self.check_epoch(epoch.0)?;
             let limit = self.limit(visible)?;
-            let lookup = match self.log()?.read(offset, limit) {
+            let read = match visible {
+                Visible::Stable => self.log()?.read_stable(offset, limit, max_bytes),
+                Visible::Committed | Visible::Written => self.log()?.read(offset, limit),
+            };
+            let lookup = match read {
                 Read::OutOfRange => return Err(ErrorCode::OFFSET_OUT_OF_RANGE),
                 Read::AtLimit => return Ok(None),
                 Read::Lookup(lookup) => lookup,
@@ -54,6 +70,7 @@ impl Partition {
     /// Has `watch` told of all that becomes `visible` from now on.
     pub fn watch(&self, visible: Visible, watch: &Arc<Watch>) {
         match visible {
+            Visible::Stable => self.stable_consumers.add(watch),
             Visible::Committed => self.consumers.add(watch),
             Visible::Written => self.followers.add(watch),
         }
@@ -62,6 +79,7 @@ impl Partition {
     /// Runs a lookup by time. A record that readers cannot see yet is no answer.
     pub async fn find(
         &self,
+        visible: Visible,
         plan: impl Fn(&Log) -> TimeLookup,
     ) -> Result<Option<TimestampedOffset>, ErrorCode> {
         let max_bytes = self.shard.node.settings.max_decompressed_batch_bytes;
@@ -69,7 +87,8 @@ impl Partition {
             let lookup = plan(&*self.log()?);
             let found = self.home.volume.lookups.run(move || lookup.run(max_bytes)).await;
             if let Some(found) = self.unless_retired(found).await? {
-                return Ok(found.filter(|found| found.offset < self.high_watermark()));
+                let limit = self.limit(visible)?;
+                return Ok(found.filter(|found| found.offset < limit));
             }
         }
     }

@@ -1,6 +1,6 @@
 //! A partition's [`Replica`]: where leadership begins and ends, and its decisions take effect.
 
-use std::cell::Ref;
+use std::cell::{Cell, Ref};
 use std::rc::Rc;
 
 use spliceway_protocol::{ErrorCode, LeaderEpoch, Offset};
@@ -140,14 +140,29 @@ impl Partition {
 
     /// Tells long polls of the records from `from` to the high watermark, by their average size.
     fn show_committed(&self, from: Offset) {
-        let end = self.log().map_or(from, |log| log.end());
-        let share = (self.high_watermark() - from) as f64 / (end - from).max(1) as f64;
-        let bytes = (self.uncommitted_bytes.get() as f64 * share) as u64;
-        self.uncommitted_bytes.update(|all| all.saturating_sub(bytes));
-        self.consumers.offer(bytes.max(1));
+        let (Ok(mut log), to) = (self.log(), self.high_watermark()) else { return self.wake_all() };
+        let bytes = take_share(&self.uncommitted_bytes, to - from, log.end() - from);
+        self.consumers.offer(bytes);
+        self.unstable_bytes.update(|all| all + bytes);
+        let (was_stable, stable) = (log.last_stable(from), log.last_stable(to));
+        log.note_high_watermark(to);
+        if stable > was_stable {
+            self.stable_consumers.offer(take_share(
+                &self.unstable_bytes,
+                stable - was_stable,
+                to - was_stable,
+            ));
+        }
         // Otherwise a follower's consumers would wait for the end of its long poll.
         if self.shard.node.settings.serves_from_followers() {
             self.followers.wake_all();
         }
     }
+}
+
+/// Takes from `bytes` what belongs to `part` of their `records`, and counts at least one.
+fn take_share(bytes: &Cell<u64>, part: i64, records: i64) -> u64 {
+    let share = (bytes.get() as f64 * part as f64 / records.max(1) as f64) as u64;
+    bytes.update(|all| all.saturating_sub(share));
+    share.max(1)
 }

@@ -1,54 +1,51 @@
 //! The append path. One append is in flight, and the next gathers behind it.
 
-use std::collections::LinkedList;
 use std::io::{self, IoSlice};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use spliceway_protocol::ErrorCode;
-use spliceway_protocol::batch::Batch;
 use spliceway_storage::disk::{File, Patience};
-use spliceway_storage::{Admission, Append, AppendError, NewSegment, Roll, StorageError};
+use spliceway_storage::{Append, NewSegment, Roll, StorageError};
 
-use super::{Partition, RETRY_AFTER};
+use super::staging::Group;
+use super::{Partition, Queued, RETRY_AFTER};
 use crate::engine::{self, now_ms};
-use crate::shard::{Ack, AppendResult, Cause, Refused, Sequence, Stored};
-
-pub(super) struct Queued {
-    batch: Batch,
-    /// The records take the broker's time.
-    stamp: bool,
-    ack: Ack,
-}
-
-/// A list, so that thousands of queues that fill and empty in step hold no spare room.
-pub(super) type Queue = LinkedList<Queued>;
-
-/// The batches that have left the queue for one append, and their answers if it succeeds.
-#[derive(Default)]
-struct Group {
-    answers: Vec<(Ack, Option<Sequence>, AppendResult)>,
-    bytes: usize,
-}
+use crate::shard::{Cause, Refused};
 
 impl Partition {
     /// Queues a validated batch. It is written with all others that arrive in this turn.
     #[inline]
-    pub fn append(self: &Rc<Self>, mut batch: Batch, stamp: bool, ack: Ack) {
-        if !self.gate().admit(&self.shard, batch.header.size()) {
-            let refused = Refused {
-                cause: Some(Cause::DiskStalled),
-                ..ErrorCode::KAFKA_STORAGE_ERROR.into()
-            };
-            self.shard.refusals.note(self.home.route.key, Sequence::of(&batch.header));
-            return self.shard.acknowledge(ack, Err(refused));
+    pub fn append(self: &Rc<Self>, queued: Queued) {
+        if let Some(queued) = self.admit(queued) {
+            self.queue.borrow_mut().push_back(queued);
+            self.start_writing();
+        }
+    }
+
+    /// Counts a batch for the queue, unless its disk has stalled and has too many already.
+    #[inline]
+    pub(super) fn admit(&self, mut queued: Queued) -> Option<Queued> {
+        if !self.gate().admit(&self.shard, queued.batch.header.size()) {
+            let cause = Some(Cause::DiskStalled);
+            self.turn_away(&queued, Refused { cause, ..ErrorCode::KAFKA_STORAGE_ERROR.into() });
+            return None;
         }
         if self.home.volume.is_stalled() {
             // A slice would hold on to its whole receive buffer, other volumes' batches included.
-            batch.body = Bytes::copy_from_slice(&batch.body);
+            queued.batch.body = Bytes::copy_from_slice(&queued.batch.body);
         }
-        self.queue.borrow_mut().push_back(Queued { batch, stamp, ack });
+        Some(queued)
+    }
+
+    pub(super) fn turn_away(&self, queued: &Queued, refused: Refused) {
+        self.shard.refusals.note(self.home.route.key, queued.sequence());
+        self.shard.acknowledge(queued.ack, Err(refused));
+    }
+
+    #[inline]
+    pub(super) fn start_writing(self: &Rc<Self>) {
         self.start(|partition| &partition.writer, Self::write_queue);
     }
 
@@ -58,14 +55,7 @@ impl Partition {
             let written = self.write_group(&mut group).await;
             if let Err(refused) = written {
                 // Those behind a failed batch fail with it, or they would overtake its retry.
-                for queued in self.queue.take() {
-                    group.bytes += queued.batch.header.size();
-                    group.answers.push((
-                        queued.ack,
-                        Sequence::of(&queued.batch.header),
-                        Err(refused),
-                    ));
-                }
+                group.refuse_all(&mut self.queue.borrow_mut(), refused);
             }
             self.gate().release(group.bytes);
             for (ack, sequence, answer) in group.answers {
@@ -110,59 +100,6 @@ impl Partition {
         self.update(|replica, now, log| replica.on_append(now, log.end));
         // If leadership has passed meanwhile, the next leader will not have these batches.
         Ok(self.check_leader()?)
-    }
-
-    /// Moves batches from the queue into an append. `None` if the log must roll first.
-    fn stage(&self, group: &mut Group) -> Result<Option<Append>, ErrorCode> {
-        self.check_leader()?;
-        let too_few = self.check_min_isr().err();
-        let (log, mut queue, now_ms) = (self.log()?, self.queue.borrow_mut(), now_ms());
-        let mut append = log.begin_append(queue.len());
-        group.answers.reserve(queue.len());
-        while let Some(next) = queue.front_mut() {
-            if next.stamp {
-                next.batch.stamp(now_ms);
-            }
-            match log.admit(&append, &next.batch.header, now_ms) {
-                Admission::Fits => {}
-                Admission::NextAppend => break,
-                Admission::NeedsRoll => return Ok(None),
-            }
-            let Queued { batch, stamp, ack } = queue.pop_front().expect("the queue has a front");
-            group.bytes += batch.header.size();
-            let sequence = Sequence::of(&batch.header);
-            if let Some(refused) = too_few.filter(|_| ack.commit_within_ms.is_some()) {
-                self.shard.refusals.note(self.home.route.key, sequence);
-                group.answers.push((ack, sequence, Err(refused)));
-                continue;
-            }
-            let in_order = self.shard.refusals.check(self.home.route.key, sequence, &log);
-            let answer = match in_order.and_then(|()| log.stage(&mut append, batch)) {
-                Ok(appended) => Ok(Stored {
-                    base_offset: appended.base_offset,
-                    next_offset: appended.next_offset,
-                    append_time_ms: (stamp || appended.duplicate).then_some(appended.timestamp),
-                    log_start: log.start(),
-                }),
-                Err(error) => Err(Refused {
-                    code: error_code(error),
-                    cause: Some(Cause::Batch(error)),
-                    log_start: Some(log.start()),
-                }),
-            };
-            group.answers.push((ack, sequence, answer));
-        }
-        Ok(Some(append))
-    }
-
-    fn check_min_isr(&self) -> Result<(), Refused> {
-        let replica = self.replica();
-        let state = replica.state();
-        if state.has_min_isr() {
-            return Ok(());
-        }
-        let cause = Cause::TooFewInSync { in_sync: state.isr.len() as u32, needed: state.min_isr };
-        Err(Refused { cause: Some(cause), ..ErrorCode::NOT_ENOUGH_REPLICAS.into() })
     }
 
     /// Writes an append and makes it part of the log, which followers can then read.
@@ -253,12 +190,4 @@ fn write_all(file: &File, mut position: u64, chunks: &[Bytes]) -> io::Result<()>
         IoSlice::advance_slices(&mut left, written);
     }
     Ok(())
-}
-
-fn error_code(error: AppendError) -> ErrorCode {
-    match error {
-        AppendError::StaleEpoch { .. } => ErrorCode::INVALID_PRODUCER_EPOCH,
-        AppendError::OutOfOrder { .. } => ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
-        AppendError::LargerThanSegment { .. } => ErrorCode::RECORD_LIST_TOO_LARGE,
-    }
 }

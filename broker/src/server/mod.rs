@@ -35,7 +35,7 @@ use crate::node::Node;
 use crate::security::Listeners;
 use crate::settings::{Address, Port, Settings};
 use crate::shard::{Deliveries, Mailbox, Shard};
-use crate::{group, logging};
+use crate::{group, logging, transaction};
 
 /// The quorum's directory, inside `metadata.log.dir`.
 const QUORUM_DIR: &str = "__metadata";
@@ -124,6 +124,7 @@ async fn start(
         controller: Controller::new(quorum.clone(), applied_versions),
         meters: Meters::new(settings.quota_window_num, settings.quota_window_size),
         groups: Arc::new(group::Config::new(&settings)),
+        transactions: Arc::new(transaction::Config::new(&settings)),
         settings,
         volumes,
         mailboxes,

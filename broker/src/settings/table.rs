@@ -454,6 +454,41 @@ settings! {
             key("offsets.topic.segment.bytes", bytes(MIB, INT)).default("100MiB");
     }
 
+    "Transactions" {
+        /// Longest timeout that a producer may ask for its transactions.
+        transaction_max_timeout: Duration =
+            key("transaction.max.timeout.ms", millis(1, INT)).default("15min");
+        /// Time between searches for transactions that have timed out.
+        transaction_abort_timed_out_transaction_cleanup_interval: Duration =
+            key("transaction.abort.timed.out.transaction.cleanup.interval.ms", millis(1, INT))
+                .default("10s");
+        /// Time after which a transactional id without a transaction is forgotten.
+        transactional_id_expiration: Duration =
+            key("transactional.id.expiration.ms", millis(1, INT)).default("7d");
+        /// Time between searches for transactional ids to forget.
+        transaction_remove_expired_transaction_cleanup_interval: Duration =
+            key("transaction.remove.expired.transaction.cleanup.interval.ms", millis(1, INT))
+                .default("1h");
+        /// Memory for all transactional ids on this broker. At the limit, they keep working but
+        /// cannot grow.
+        transaction_coordinator_max_bytes: usize =
+            key("transaction.coordinator.max.bytes", bytes(64 * KIB, LONG)).default("1GiB");
+        /// Partitions with which __transaction_state is created.
+        transaction_state_log_num_partitions: i32 =
+            key("transaction.state.log.num.partitions", count(1, MAX_NEW_PARTITIONS as i64))
+                .default("50");
+        /// Replicas of __transaction_state. With fewer brokers it has fewer, and gains the rest as
+        /// brokers join.
+        transaction_state_log_replication_factor: usize =
+            key("transaction.state.log.replication.factor", count(1, i16::MAX as i64)).default("3");
+        /// Minimum ISR with which __transaction_state is created.
+        transaction_state_log_min_isr: Option<usize> =
+            key("transaction.state.log.min.isr", count(1, INT)).otherwise("that of other topics");
+        /// Segment size with which __transaction_state is created.
+        transaction_state_log_segment_bytes: usize =
+            key("transaction.state.log.segment.bytes", bytes(MIB, INT)).default("100MiB");
+    }
+
     for topics "Topic defaults" {
         /// Size at which a segment is closed and the next begins.
         _ = topic("segment.bytes", "log.segment.bytes", bytes(KIB, INT)).default("1GiB");

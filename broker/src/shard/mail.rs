@@ -9,19 +9,18 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use spliceway_protocol::ErrorCode;
-use spliceway_protocol::batch::Batch;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Ack, AppendResult, Sequence, Shard, ShardId};
+use super::{Ack, AppendResult, Shard, ShardId};
 use crate::catalog::{PartitionKey, Route};
 use crate::engine;
-use crate::partition::Partition;
+use crate::partition::{Partition, Queued};
 
 type Task = Box<dyn FnOnce(&Rc<Shard>) + Send>;
 
 /// The data path's two messages need no allocation. Everything else is a closure.
 pub enum Message {
-    Append { key: PartitionKey, batch: Batch, stamp: bool, ack: Ack },
+    Append { key: PartitionKey, queued: Queued },
     Appended { ack: Ack, result: AppendResult },
     Run(Task),
 }
@@ -89,6 +88,24 @@ impl Shard {
         }
     }
 
+    /// The same for a task, which on this shard needs no allocation.
+    #[inline]
+    pub fn run_on(self: &Rc<Self>, to: ShardId, task: impl FnOnce(&Rc<Shard>) + Send + 'static) {
+        if to == self.id { task(self) } else { self.post(to, Message::Run(Box::new(task))) }
+    }
+
+    /// Gives a batch to a partition of this shard, if it is still here.
+    #[inline]
+    pub fn append(self: &Rc<Self>, key: PartitionKey, queued: Queued) {
+        match self.partition(key) {
+            Ok(partition) => partition.append(queued),
+            Err(code) => {
+                self.refusals.note(key, queued.sequence());
+                self.acknowledge(queued.ack, Err(code.into()));
+            }
+        }
+    }
+
     fn send_outbox(&self) {
         self.outbox.scheduled.set(false);
         for (batch, mailbox) in
@@ -112,13 +129,7 @@ impl Shard {
     #[inline]
     fn deliver(self: &Rc<Self>, message: Message) {
         match message {
-            Message::Append { key, batch, stamp, ack } => match self.partition(key) {
-                Ok(partition) => partition.append(batch, stamp, ack),
-                Err(code) => {
-                    self.refusals.note(key, Sequence::of(&batch.header));
-                    self.acknowledge(ack, Err(code.into()));
-                }
-            },
+            Message::Append { key, queued } => self.append(key, queued),
             Message::Appended { ack, result } => self.produces.complete(ack, result),
             Message::Run(task) => task(self),
         }
@@ -171,10 +182,10 @@ impl Shard {
             let owner = owner.clone();
             engine::spawn(async move {
                 let answers = owner.answer(questions, answer).await;
-                owner.post(asker, Message::Run(Box::new(|_| drop(reply.send(answers)))));
+                owner.run_on(asker, |_| drop(reply.send(answers)));
             });
         };
-        self.post(owner, Message::Run(Box::new(task)));
+        self.run_on(owner, task);
         answers
     }
 

@@ -20,19 +20,20 @@ use tokio::sync::mpsc;
 pub use gate::Gate;
 use mail::Outbox;
 pub use mail::{Deliveries, Mailbox, Message};
-pub use produces::{Ack, AppendResult, Cause, ProduceId, Produces, Refused, Stored};
+pub use produces::{Ack, Acks, AppendResult, Cause, ProduceId, Produces, Refused, Stored};
 
 use refusals::Refusals;
 pub use refusals::{Sequence, Unrouted};
 
 use crate::catalog::{Catalog, PartitionKey};
 use crate::connection::{Connections, RequestMemory};
+use crate::coordinator::Hosts;
 use crate::engine::{self, Pipes, Ring};
 use crate::follower::Followers;
-use crate::group::Groups;
 use crate::metrics::Meters;
 use crate::node::Node;
 use crate::partition::Partition;
+use crate::{group, transaction};
 
 /// Kernel workers for cold reads, beside those that the gates and the pipes account for.
 const SPARE_WORKERS: usize = 32;
@@ -54,8 +55,10 @@ pub struct Shard {
     pub produces: Produces,
     pub refusals: Refusals,
     pub unrouted: Refusals<Unrouted>,
-    pub groups: Groups,
     pub meters: Meters,
+    pub groups: Hosts<group::Coordinator>,
+    pub transactions: Hosts<transaction::Coordinator>,
+    pub couriers: transaction::Couriers,
     /// The regions, each with an open file, that connections are sending.
     pub regions_in_flight: Cell<usize>,
     pub validator: RefCell<Validator>,
@@ -109,8 +112,10 @@ impl Shard {
             produces: Produces::default(),
             refusals: Refusals::default(),
             unrouted: Refusals::default(),
-            groups: Groups::default(),
             meters: Meters::default(),
+            groups: Hosts::default(),
+            transactions: Hosts::default(),
+            couriers: transaction::Couriers::default(),
             regions_in_flight: Cell::new(0),
             validator: RefCell::new(Validator::new(settings.max_decompressed_batch_bytes)),
             gates: node.volumes.iter().cloned().map(Gate::new).collect(),
@@ -159,10 +164,12 @@ impl Shard {
         self.partitions.borrow_mut().insert(partition.home.route.key, partition.clone());
         partition.refresh();
         self.groups.adopt(&partition);
+        self.transactions.adopt(&partition);
     }
 
     pub fn disown(&self, key: PartitionKey) -> Option<Rc<Partition>> {
         self.groups.disown(key);
+        self.transactions.disown(key);
         self.partitions.borrow_mut().remove(&key)
     }
 

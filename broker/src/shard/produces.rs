@@ -2,14 +2,16 @@
 //! answer one by one.
 
 use std::cell::RefCell;
+use std::future::poll_fn;
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
 use slab::Slab;
-use spliceway_protocol::messages::ProduceResponse;
+use spliceway_protocol::messages::{ProduceResponse, ProducedPartition, ProducedTopic};
 use spliceway_protocol::{ErrorCode, Offset};
 use spliceway_storage::AppendError;
 
-use super::ShardId;
+use super::{Shard, ShardId};
 
 /// Says which part of which response waits for an append.
 #[derive(Debug, Clone, Copy)]
@@ -27,7 +29,7 @@ pub struct ProduceId(u32);
 
 pub type AppendResult = Result<Stored, Refused>;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Default, Clone, Copy)]
 pub struct Stored {
     pub base_offset: Offset,
     pub next_offset: Offset,
@@ -51,6 +53,10 @@ pub enum Cause {
     DiskFull,
     #[error("the disk of this partition is not completing writes")]
     DiskStalled,
+    #[error("the transaction's coordinator cannot confirm this write yet: {0}")]
+    Unverified(ErrorCode),
+    #[error("the partition is not part of an open transaction of this producer")]
+    NotInTransaction,
     #[error("{in_sync} replica(s) are in sync, and min.insync.replicas asks for {needed}")]
     TooFewInSync { in_sync: u32, needed: u32 },
 }
@@ -124,5 +130,46 @@ impl Produces {
         if self.try_finish(id).is_none() {
             self.0.borrow_mut()[id.0 as usize].abandoned = true;
         }
+    }
+}
+
+/// The answers to some appends of the broker's own, which it waits for as `acks=all` would.
+pub struct Acks<'a> {
+    shard: &'a Shard,
+    id: Option<ProduceId>,
+    timeout: Duration,
+}
+
+impl<'a> Acks<'a> {
+    /// Each of the `count` must be answered.
+    pub fn expect(shard: &'a Shard, count: usize, timeout: Duration) -> Self {
+        let partitions = vec![ProducedPartition::default(); count];
+        let topics = vec![ProducedTopic { partitions, ..<_>::default() }];
+        let id = shard.produces.begin(ProduceResponse { topics, ..<_>::default() }, count);
+        Self { shard, id: Some(id), timeout }
+    }
+
+    pub fn ack(&self, at: usize) -> Ack {
+        Ack {
+            shard: self.shard.id,
+            produce: self.id.expect("the wait has not ended"),
+            topic: 0,
+            partition: at as u32,
+            commit_within_ms: Some(self.timeout.as_millis() as u32),
+        }
+    }
+
+    pub async fn errors(mut self) -> impl Iterator<Item = ErrorCode> + use<> {
+        let (produces, id) = (&self.shard.produces, self.id.expect("the wait has not ended"));
+        poll_fn(|cx| produces.poll_complete(id, cx)).await;
+        self.id = None;
+        let mut response = produces.try_finish(id).expect("it is complete");
+        response.topics.remove(0).partitions.into_iter().map(|partition| partition.error_code)
+    }
+}
+
+impl Drop for Acks<'_> {
+    fn drop(&mut self) {
+        self.id.inspect(|id| self.shard.produces.abandon(*id));
     }
 }

@@ -87,7 +87,9 @@ impl Refusals {
         let Some(batch) = batch.filter(|_| !refusals.is_empty()) else { return Ok(()) };
         let key = (partition, batch.producer);
         match refusals.get(&key) {
-            Some(&refused) if batch.is_after(refused) && !log.knows_producer(batch.producer) => {
+            Some(&refused)
+                if batch.is_after(refused) && log.progress(None, batch.producer).is_none() =>
+            {
                 Err(AppendError::OutOfOrder { sent: batch.first, expected: refused.first })
             }
             _ => {

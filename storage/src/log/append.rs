@@ -232,13 +232,9 @@ impl Log {
         }
     }
 
-    /// Gives a validated batch its offsets and epoch, unless it is a retry. A marker must have
-    /// passed [`Progress::check_marker`].
-    pub fn stage(&self, append: &mut Append, mut batch: Batch) -> Result<Appended, AppendError> {
-        let (size, limit) = (batch.header.size(), self.config.segment_bytes);
-        if size > limit as usize {
-            return Err(AppendError::LargerThanSegment { size, limit });
-        }
+    /// Gives a validated batch its offsets and epoch, unless it is a retry.
+    pub fn stage(&self, append: &mut Append, batch: Batch) -> Result<Appended, AppendError> {
+        self.check_size(&batch.header)?;
         let progress = batch.header.producer().and_then(|id| self.progress(Some(append), id));
         if let Some(original) = self.check_sequence(append, progress, &batch.header)? {
             let (base_offset, next_offset) = (original.base_offset(), original.last_offset + 1);
@@ -249,22 +245,45 @@ impl Log {
                 duplicate: true,
             });
         }
+        Ok(self.place(append, batch, progress))
+    }
+
+    /// The same for a batch of the broker's own, whose sequence means nothing. A marker must have
+    /// passed [`Progress::check_marker`].
+    pub fn stage_own(&self, append: &mut Append, batch: Batch) -> Result<Appended, AppendError> {
+        self.check_size(&batch.header)?;
+        let progress = batch.header.producer().and_then(|id| self.progress(Some(append), id));
+        Ok(self.place(append, batch, progress))
+    }
+
+    #[inline]
+    fn check_size(&self, batch: &BatchHeader) -> Result<(), AppendError> {
+        let (size, limit) = (batch.size(), self.config.segment_bytes);
+        if size > limit as usize {
+            Err(AppendError::LargerThanSegment { size, limit })
+        } else {
+            Ok(())
+        }
+    }
+
+    #[inline]
+    fn place(&self, append: &mut Append, mut batch: Batch, progress: Option<Progress>) -> Appended {
         batch.header.base_offset = append.next_offset;
         batch.header.leader_epoch = self.epochs.latest();
         let (base_offset, timestamp) = (append.next_offset, batch.header.max_timestamp);
         append.push(batch, progress, self.config.index_interval_bytes);
-        Ok(Appended { base_offset, next_offset: append.next_offset, timestamp, duplicate: false })
+        Appended { base_offset, next_offset: append.next_offset, timestamp, duplicate: false }
     }
 
     /// The original of a retry, or `None` for the next batch. An unknown producer may start at any
-    /// sequence, since its state may have expired (KIP-360). Only brokers write batches without one.
+    /// sequence, since its state may have expired (KIP-360).
     fn check_sequence(
         &self,
         append: &Append,
         progress: Option<Progress>,
         batch: &BatchHeader,
     ) -> Result<Option<Written>, AppendError> {
-        match progress.filter(|_| batch.base_sequence >= 0).map(|progress| progress.check(batch)) {
+        match progress.map(|progress| progress.check(batch)) {
             None | Some(Ok(())) => Ok(None),
             Some(Err(error @ AppendError::OutOfOrder { .. })) => self
                 .producers

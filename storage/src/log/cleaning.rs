@@ -150,7 +150,7 @@ impl Log {
     /// The segments that a pass may rewrite: the clean ones, and the dirty ones after them. They
     /// are closed, stable and synced, or a record could give way to one that is later lost or aborted.
     fn cleanable(&self, committed: Offset, now_ms: i64) -> (&[Segment], &[Segment]) {
-        let limit = self.last_stable(committed).min(self.durability.recovery_point);
+        let limit = self.last_stable(committed).min(self.durability.stable_point);
         let settled = self.segments[1..].partition_point(|next| next.base() <= limit);
         let settled = &self.segments[..settled];
         let first_dirty = self.cleanliness.first_dirty;

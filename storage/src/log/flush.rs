@@ -37,6 +37,8 @@ const WRITEBACK_ALIGNMENT: u64 = 2 << 20;
 #[derive(Default)]
 pub(super) struct Durability {
     pub(super) recovery_point: Offset,
+    /// The transactions that began before this have their markers below the recovery point.
+    pub(super) stable_point: Offset,
     /// True once the checkpoint on disk has an entry for this log.
     pub(super) listed: bool,
     /// Batches below this are durable.
@@ -127,6 +129,7 @@ pub struct Flush {
 
 struct FullFlush {
     data: DataSync,
+    stable_point: Offset,
     bytes: u64,
     snapshots: Vec<(Offset, Vec<u8>)>,
     /// Snapshots that are neither the latest nor at the start of a segment.
@@ -302,6 +305,7 @@ impl Log {
         };
         let full = FullFlush {
             data: self.begin_data_sync(now_ms),
+            stable_point: self.last_stable(end),
             bytes: durability.unflushed_bytes,
             snapshots,
             obsolete_snapshots: superseded
@@ -333,6 +337,7 @@ impl Log {
         self.finish_data_sync(&full.data);
         let durability = &mut self.durability;
         durability.recovery_point = full.data.end;
+        durability.stable_point = full.stable_point;
         durability.unflushed_bytes -= full.bytes;
         durability.snapshots.retain(|offset| !full.obsolete_snapshots.contains(offset));
         durability.snapshots.extend(full.snapshots.iter().map(|&(offset, _)| offset));

@@ -48,7 +48,7 @@ pub struct Lookup {
     end: End,
     reaches_limit: bool,
     /// With the most bytes that it must hold for.
-    aborts: Option<(AbortSearch, usize)>,
+    aborts: Option<Box<(AbortSearch, usize)>>,
 }
 
 /// Where in its file a region ends.
@@ -75,7 +75,7 @@ impl Lookup {
         let len = end.checked_sub(position).ok_or_else(|| missing(end))? as usize;
         let (reaches_limit, aborted) = (self.reaches_limit, Vec::new());
         let mut region = Region { file, position, len, first_batch_bytes, reaches_limit, aborted };
-        if let Some((search, max_bytes)) = &self.aborts {
+        if let Some((search, max_bytes)) = self.aborts.as_deref() {
             region.len = len.min(first_batch_bytes.max(*max_bytes));
             region.aborted = self.find_aborted(search, &region, patience)?;
         }
@@ -132,8 +132,8 @@ impl Log {
         if let (Read::Lookup(lookup), Some(first)) = (&mut read, self.segments_from(offset).next())
         {
             let offsets = offset..limit.min(first.next_offset);
-            lookup.aborts =
-                Some((AbortSearch::new(self.segments_from(offset), offsets), max_bytes));
+            let search = AbortSearch::new(self.segments_from(offset), offsets);
+            lookup.aborts = (!search.is_empty()).then(|| Box::new((search, max_bytes)));
         }
         read
     }

@@ -51,7 +51,7 @@ impl Log {
             producers,
             epochs: stored_epochs.clone().unwrap_or_default(),
             recent: VecDeque::new(),
-            durability: Durability { snapshots, ..Durability::default() },
+            durability: Durability { snapshots, recovery_point: point, ..Durability::default() },
             cleanliness: Cleanliness::default(),
             dir,
             config,
@@ -68,7 +68,11 @@ impl Log {
         // What a killed process wrote is in the page cache, and no more durable for being read.
         let durable = point.max(log.segments[0].base());
         let unflushed_bytes = log.segments_from(durable).map(|segment| segment.size).sum();
+        // A later snapshot does not say which transactions were open here. The next flush will.
+        let stable_point =
+            if snapshot_offset > durable { log.start } else { log.last_stable(durable) };
         let durability = &mut log.durability;
+        durability.stable_point = stable_point;
         (durability.recovery_point, durability.synced) = (durable, durable);
         durability.rebuilt = snapshot_offset < durable
             || (stored_epochs.is_none() && durable > log.segments[0].base());
@@ -84,6 +88,7 @@ impl Log {
     /// where it stands.
     fn replay(&mut self, producers_from: Offset, epochs_from: Offset, now_ms: i64) -> Result<()> {
         let from = producers_from.min(epochs_from);
+        let synced = self.durability.recovery_point;
         for segment in self
             .segments
             .iter_mut()
@@ -107,7 +112,7 @@ impl Log {
                 next = scanner.next()?;
             }
             // So that a long replay does not gather in memory.
-            self.producers.forget_ended_before(segment.base());
+            self.producers.forget_ended_before(segment.base().min(synced));
             let aborts = segment.aborts.unwritten();
             match aborts.run(&segment.files) {
                 Err(error) if error.is_disk_full() => {}

@@ -14,9 +14,16 @@ pub struct Progress {
     pub in_transaction: bool,
 }
 
+impl Default for Progress {
+    /// Of a producer that has written nothing.
+    fn default() -> Self {
+        Self { epoch: -1, last_sequence: -1, coordinator_epoch: -1, in_transaction: false }
+    }
+}
+
 impl Progress {
     #[inline]
-    pub(crate) fn after(before: Option<Self>, batch: &BatchHeader, marker: Option<Marker>) -> Self {
+    pub fn after(before: Option<Self>, batch: &BatchHeader, marker: Option<Marker>) -> Self {
         let epoch = batch.producer_epoch;
         match marker {
             None => Self {
@@ -35,7 +42,7 @@ impl Progress {
 
     /// Checks that `batch` is the next one.
     #[inline]
-    pub(crate) fn check(self, batch: &BatchHeader) -> Result<(), AppendError> {
+    pub fn check(self, batch: &BatchHeader) -> Result<(), AppendError> {
         self.check_epoch(batch.producer_epoch)?;
         let expected = match batch.producer_epoch > self.epoch {
             true => 0,

@@ -159,6 +159,10 @@ impl AbortSearch {
         Self { offsets, files, in_memory }
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.in_memory.is_empty()
+    }
+
     pub(crate) fn needs_files(&self) -> bool {
         !self.files.is_empty()
     }

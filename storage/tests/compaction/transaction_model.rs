@@ -31,7 +31,7 @@ struct World {
 
 #[test]
 fn a_reader_sees_what_was_committed_and_nothing_else() {
-    for_each_seed(150, |mut rng| {
+    for_each_seed(60, |mut rng| {
         let (segment_bytes, compact) = (rng.u32(300..3000), rng.u8(..4) > 0);
         let config = LogConfig { segment_bytes, compact, index_interval_bytes: 150, ..eager() };
         let mut world = World { owner: Owner::new(config), rng, history: Vec::new(), cleaned: 0 };

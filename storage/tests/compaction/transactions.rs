@@ -176,6 +176,8 @@ fn compaction_stops_at_an_open_transaction_and_only_committed_records_supersede(
     assert_eq!(owner.batch_offsets(), [0, 1, 2, 3]);
     owner.mark(A, COMMIT);
     owner.mark(B, ABORT);
+    assert_eq!(owner.clean(), 0, "the markers could still be lost");
+    owner.flush().unwrap();
     owner.clean();
     assert_eq!(owner.committed_offsets(), [1, 2]);
 }

@@ -131,7 +131,8 @@ impl Owner {
                 }
                 append = self.log.begin_append(1);
             }
-            answers.push(self.log.stage(&mut append, batch));
+            let stage = if batch.header.is_control() { Log::stage_own } else { Log::stage };
+            answers.push(stage(&self.log, &mut append, batch));
         }
         self.write(append).map(|()| answers)
     }

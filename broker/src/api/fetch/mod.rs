@@ -10,11 +10,12 @@ use std::time::Duration;
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::frame::RequestHeader;
 use spliceway_protocol::messages::{
-    AclOperation, DivergingEpoch, FetchRequest, FetchResponse, FetchedPartition, FetchedTopic,
+    AbortedTransaction, AclOperation, DivergingEpoch, FetchRequest, FetchResponse,
+    FetchedPartition, FetchedTopic,
 };
 use spliceway_protocol::wire::Records;
 use spliceway_replication::{BrokerEpoch, Flow, Incarnation, Mismatch};
-use spliceway_storage::Region;
+use spliceway_storage::{Aborted, Region};
 
 use read::{Allowance, Client, Detour, Found, Reader};
 pub(super) use session::Sessions;
@@ -24,7 +25,7 @@ use super::{Context, Reply, brokers};
 use crate::access::Resource;
 use crate::connection::Output;
 use crate::engine;
-use crate::partition::{Partition, Watch};
+use crate::partition::{Partition, Visible, Watch};
 
 /// The most partitions with records in one response, since each holds a file open until it is sent.
 /// The others are served first by the session's next fetch.
@@ -34,7 +35,6 @@ const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 6;
 const FIRST_VERSION_WITH_RACKS: i16 = 11;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
 const FIRST_VERSION_WITH_HINTS: i16 = 16;
-const READ_COMMITTED: i8 = 1;
 
 /// A response, and the regions that are its records.
 #[derive(Default)]
@@ -73,7 +73,9 @@ pub(super) async fn handle(cx: &Context, request: FetchRequest) -> Fetched {
     let taken = if is_follower { 0 } else { cx.shard.regions_in_flight.get() };
     let files = spare_files.saturating_sub(taken).clamp(1, MAX_FILES);
     let allowance = Allowance { bytes, files, is_untouched: quota.is_some() };
-    let reader = Reader { client, allowance, throttled_bytes: None, watch: None };
+    let visible =
+        if is_follower { Visible::Written } else { Visible::at_isolation(request.isolation_level) };
+    let reader = Reader { client, visible, allowance, throttled_bytes: None, watch: None };
 
     let min_bytes = request.min_bytes.clamp(0, settings.fetch_max_bytes as i32);
     let may_wait =
@@ -106,7 +108,7 @@ pub(super) async fn handle(cx: &Context, request: FetchRequest) -> Fetched {
         answers = read(cx, &session, reader).await;
     }
 
-    let mut fetched = respond(cx, &request, &mut session, allowance, answers);
+    let mut fetched = respond(cx, visible, &mut session, allowance, answers);
     if cx.version >= FIRST_VERSION_WITH_HINTS {
         add_hints(cx, claims_to_follow, &mut fetched.response);
     }
@@ -174,7 +176,7 @@ async fn read(
 
 fn respond(
     cx: &Context,
-    request: &FetchRequest,
+    visible: Visible,
     session: &mut Session,
     mut allowance: Allowance,
     answers: Vec<Result<Found, ErrorCode>>,
@@ -191,7 +193,7 @@ fn respond(
             .ok()
             .and_then(|found| allowance.take(found.region.take()?, entry.wanted.max_bytes));
         let state = answer.as_ref().ok().filter(|found| found.detour.is_none());
-        let state = state.map(|found| (found.high_watermark, found.log_start));
+        let state = state.map(|found| (found.high_watermark, found.last_stable, found.log_start));
         let is_news = std::mem::replace(&mut entry.reported, state) != state
             || state.is_none()
             || region.is_some();
@@ -201,13 +203,16 @@ fn respond(
         if last_topic.replace(topic) != Some(topic) {
             fetched.response.topics.push(fetched_topic(topic));
         }
-        let mut partition = fetched_partition(cx.version, request, *index, &answer);
+        let mut partition = fetched_partition(cx.version, visible, *index, &answer);
         if let Some(region) = region {
             if answer.is_ok_and(|found| found.is_throttled) {
                 let cluster = &cx.node().cluster;
                 cluster.leader_throttle.spend(cluster.now(), region.len);
             }
             count_fetched(cx, topic, region.len);
+            if let Some(listed) = &mut partition.aborted_transactions {
+                listed.extend(region.aborted.iter().map(aborted_transaction));
+            }
             partition.records = Some(Records::External(region.len));
             fetched.regions.push(region);
             served.push(at);
@@ -229,6 +234,10 @@ fn count_fetched(cx: &Context, topic: &TopicRef, bytes: usize) {
     }
 }
 
+fn aborted_transaction(aborted: &Aborted) -> AbortedTransaction {
+    AbortedTransaction { producer_id: aborted.producer.0, first_offset: aborted.first.0 }
+}
+
 fn fetched_topic(topic: &TopicRef) -> FetchedTopic {
     match topic {
         TopicRef::Name(name) => FetchedTopic { name: name.to_string(), ..Default::default() },
@@ -238,7 +247,7 @@ fn fetched_topic(topic: &TopicRef) -> FetchedTopic {
 
 fn fetched_partition(
     version: i16,
-    request: &FetchRequest,
+    visible: Visible,
     index: i32,
     answer: &Result<Found, ErrorCode>,
 ) -> FetchedPartition {
@@ -249,15 +258,15 @@ fn fetched_partition(
             FetchedPartition { error_code: ErrorCode::NOT_LEADER_OR_FOLLOWER, ..empty }
         }
         Err(error_code) => FetchedPartition { error_code, ..empty },
-        Ok(Found { high_watermark, log_start, detour, .. }) => {
+        Ok(Found { high_watermark, last_stable, log_start, detour, .. }) => {
             let mut partition = FetchedPartition {
                 high_watermark: high_watermark.0,
-                last_stable_offset: high_watermark.0,
+                last_stable_offset: last_stable.0,
                 log_start_offset: log_start.0,
                 ..empty
             };
             match detour {
-                None if request.isolation_level == READ_COMMITTED => {
+                None if visible == Visible::Stable => {
                     partition.aborted_transactions = Some(Vec::new());
                 }
                 None => {}

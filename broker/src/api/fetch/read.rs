@@ -22,6 +22,7 @@ pub(super) struct Wanted {
 
 pub(super) struct Found {
     pub(super) high_watermark: Offset,
+    pub(super) last_stable: Offset,
     pub(super) log_start: Offset,
     pub(super) region: Option<Region>,
     /// Why the reader gets no records from here.
@@ -81,6 +82,7 @@ impl Allowance {
 #[derive(Clone)]
 pub(super) struct Reader {
     pub(super) client: Client,
+    pub(super) visible: Visible,
     pub(super) allowance: Allowance,
     /// What the leader's throttle has left, once a partition has needed to know.
     pub(super) throttled_bytes: Option<usize>,
@@ -89,13 +91,6 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    fn visible(&self) -> Visible {
-        match self.client {
-            Client::Consumer { .. } => Visible::Committed,
-            Client::Follower { .. } => Visible::Written,
-        }
-    }
-
     pub(super) async fn read(
         &mut self,
         partition: &Rc<Partition>,
@@ -103,7 +98,7 @@ impl Reader {
     ) -> Result<Found, ErrorCode> {
         // Watching starts first, so that no append is missed while a lookup waits for the disk.
         if let Some(watch) = self.watch.as_ref().filter(|watch| watch.is_waiting()) {
-            partition.watch(self.visible(), watch);
+            partition.watch(self.visible, watch);
         }
         let result = self.find(partition, wanted).await;
         if let Some(watch) = &self.watch {
@@ -123,13 +118,13 @@ impl Reader {
         let throttle = self.throttle(partition);
         let (region, available) = if detour.is_some() {
             (None, u64::MAX)
-        } else if offset >= partition.limit(self.visible())? || throttle == Some(0) {
+        } else if offset >= partition.limit(self.visible)? || throttle == Some(0) {
             (None, 0)
         } else if self.allowance.is_spent() {
             (None, u64::MAX)
         } else {
             let max_bytes = wanted.max_bytes.min(throttle.unwrap_or(usize::MAX));
-            let region = partition.read(offset, self.visible()).await?;
+            let region = partition.read(offset, self.visible, max_bytes).await?;
             let available = region.as_ref().map_or(0, |region| match region.reaches_limit {
                 true => region.len.min(max_bytes.max(region.first_batch_bytes)) as u64,
                 false => u64::MAX,
@@ -142,6 +137,7 @@ impl Reader {
         let (high_watermark, log_start) = (partition.high_watermark(), partition.log()?.start());
         Ok(Found {
             high_watermark,
+            last_stable: partition.limit(Visible::Stable)?,
             log_start,
             region,
             detour,

@@ -44,7 +44,7 @@ impl TopicRef {
 pub(super) struct Entry {
     pub(super) wanted: Wanted,
     /// The high watermark and log start that the client was last told.
-    pub(super) reported: Option<(Offset, Offset)>,
+    pub(super) reported: Option<(Offset, Offset, Offset)>,
 }
 
 /// The partitions of a fetch, in the order in which they are served.

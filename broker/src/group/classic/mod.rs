@@ -183,7 +183,7 @@ impl ClassicGroup {
         }
     }
 
-    fn current_member(
+    pub(super) fn current_member(
         &mut self,
         id: &str,
         instance: Option<&str>,

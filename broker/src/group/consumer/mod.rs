@@ -23,6 +23,7 @@ pub(super) use classic_members::records_of_classic;
 pub(super) use heartbeat::JOINING;
 pub use heartbeat::check_heartbeat;
 use member::{Member, Progress, State, partitions_in};
+pub use regexes::compile as compile_regex;
 
 use super::Committer;
 use super::limits::ENTRY_BYTES;
@@ -222,6 +223,12 @@ impl ConsumerGroup {
         overdue.map(|(id, _)| id.clone()).collect()
     }
 
+    /// True for a member of the new protocol whose request is too old to carry its epoch.
+    pub fn needs_epoch(&self, from: &Committer) -> bool {
+        from.version < COMMITS_WITH_EPOCH
+            && self.members.get(&from.member_id).is_some_and(|it| !it.is_classic())
+    }
+
     /// A commit that crossed a change of epoch is good for what the member held by then (KIP-1251).
     pub fn check_commit(
         &self,
@@ -229,9 +236,6 @@ impl ConsumerGroup {
         mut partitions: impl Iterator<Item = PartitionId>,
     ) -> Result<(), ErrorCode> {
         let member = self.members.get(&from.member_id).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?;
-        if !member.is_classic() && from.version < COMMITS_WITH_EPOCH {
-            return Err(ErrorCode::UNSUPPORTED_VERSION);
-        }
         let progress = &member.progress;
         let held_then = |partition| {
             progress.held_since(partition).is_some_and(|since| since <= from.generation)

@@ -86,7 +86,7 @@ impl ConsumerGroup {
     }
 }
 
-fn compile(regex: &str) -> Result<Regex, String> {
+pub fn compile(regex: &str) -> Result<Regex, String> {
     if regex.len() > MAX_REGEX_BYTES {
         return Err(format!("it is longer than {MAX_REGEX_BYTES} bytes"));
     }

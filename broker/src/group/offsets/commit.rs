@@ -1,7 +1,7 @@
 //! Committing offsets: who may, and what is written.
 
 use spliceway_protocol::group::StoredOffset;
-use spliceway_protocol::{ErrorCode, Uuid};
+use spliceway_protocol::{ErrorCode, Producer, Uuid};
 use spliceway_replication::PartitionId;
 
 use super::{Offsets, TOPIC_BYTES, weight};
@@ -16,6 +16,7 @@ const RECORD_OVERHEAD: usize = 60;
 /// From this version a commit to an unknown group is told so.
 const KNOWS_GROUP_ID_NOT_FOUND: i16 = 9;
 
+#[derive(Clone)]
 pub struct Commit {
     pub committer: Committer,
     /// Old clients may choose their own retention.
@@ -23,6 +24,7 @@ pub struct Commit {
     pub offsets: Vec<NewOffset>,
 }
 
+#[derive(Clone)]
 pub struct Committer {
     pub version: i16,
     pub member_id: String,
@@ -32,6 +34,7 @@ pub struct Committer {
 }
 
 /// An offset of a partition that exists.
+#[derive(Clone)]
 pub struct NewOffset {
     pub topic: String,
     pub topic_id: Uuid,
@@ -49,18 +52,33 @@ impl Coordinator {
         group_id: &str,
         commit: Commit,
     ) -> Result<Vec<ErrorCode>, ErrorCode> {
+        self.store_offsets(now, group_id, commit, None)
+    }
+
+    pub(in crate::group) fn store_offsets(
+        &mut self,
+        now: Now,
+        group_id: &str,
+        commit: Commit,
+        transaction: Option<Producer>,
+    ) -> Result<Vec<ErrorCode>, ErrorCode> {
         self.check_writable()?;
         self.step(now, group_id, |group, step| {
-            let Commit { committer, retention_ms, offsets } = commit;
+            let Commit { committer, retention_ms, mut offsets } = commit;
             let errors: Vec<_> = offsets.iter().map(|offset| offset.check(step)).collect();
-            let valid = offsets.into_iter().zip(&errors).filter(|(_, error)| !error.is_error());
-            let offsets: Vec<_> = valid.map(|(offset, _)| offset).collect();
-            group.check_committer(step, &committer, &offsets)?;
-            group.offsets.check_size(step, &offsets)?;
+            let mut verdicts = errors.iter();
+            offsets.retain(|_| verdicts.next() == Some(&ErrorCode::NONE));
+            match transaction {
+                Some(_) => group.check_transactor(&committer, &offsets)?,
+                None => group.check_committer(step, &committer, &offsets)?,
+            }
+            group.offsets.check_size(step, &offsets, transaction.is_some())?;
+            transaction.inspect(|producer| step.journal.enter_transaction(*producer));
             for offset in offsets {
                 let (topic, partition, value) = offset.into_stored(now, retention_ms);
-                group.offsets.set(step, topic, partition, Some(value));
+                group.offsets.set(step, topic, partition, Some(value), transaction.map(|it| it.id));
             }
+            transaction.inspect(|_| step.journal.seal());
             Ok(errors)
         })
     }
@@ -80,22 +98,53 @@ impl Group {
             }
             _ if !self.exists => Err(ErrorCode::ILLEGAL_GENERATION),
             Membership::Classic(group) => group.check_commit(step, committer),
+            Membership::Consumer(group) if group.needs_epoch(committer) => {
+                Err(ErrorCode::UNSUPPORTED_VERSION)
+            }
             Membership::Consumer(group) => {
-                let id =
-                    |new: &NewOffset| PartitionId { topic: new.topic_id, index: new.partition };
-                group.check_commit(committer, offsets.iter().map(id))
+                group.check_commit(committer, offsets.iter().map(NewOffset::id))
             }
         }
+    }
+
+    /// A producer need not name a member, and its commit is no heartbeat.
+    fn check_transactor(
+        &mut self,
+        committer: &Committer,
+        offsets: &[NewOffset],
+    ) -> Result<(), ErrorCode> {
+        let Committer { member_id, instance_id, generation, .. } = committer;
+        let is_anonymous = member_id.is_empty() && instance_id.is_none();
+        let outcome = match &mut self.membership {
+            membership if *generation < 0 && (is_anonymous || !membership.has_members()) => Ok(()),
+            _ if !self.exists => Err(ErrorCode::ILLEGAL_GENERATION),
+            Membership::Classic(group) => {
+                group.current_member(member_id, instance_id.as_deref(), *generation).map(drop)
+            }
+            Membership::Consumer(group) => {
+                group.check_commit(committer, offsets.iter().map(NewOffset::id))
+            }
+        };
+        // Producers do not know the other code.
+        outcome.map_err(|error| match error {
+            ErrorCode::STALE_MEMBER_EPOCH => ErrorCode::ILLEGAL_GENERATION,
+            error => error,
+        })
     }
 }
 
 impl Offsets {
-    fn check_size(&self, step: &Step<'_>, offsets: &[NewOffset]) -> Result<(), ErrorCode> {
+    fn check_size(
+        &self,
+        step: &Step<'_>,
+        offsets: &[NewOffset],
+        are_pending: bool,
+    ) -> Result<(), ErrorCode> {
         let (mut batch_bytes, mut growth) = (0, 0);
         for new in offsets {
             let strings = new.topic.len() + new.metadata.len();
             batch_bytes += RECORD_OVERHEAD + step.group_id.len() + strings;
-            growth += match self.get(&new.topic, new.partition) {
+            growth += match self.get(&new.topic, new.partition).filter(|_| !are_pending) {
                 Some(old) => new.metadata.len().saturating_sub(old.metadata.len()),
                 None => TOPIC_BYTES + weight(&StoredOffset::default()) + strings,
             };
@@ -107,6 +156,10 @@ impl Offsets {
 }
 
 impl NewOffset {
+    fn id(&self) -> PartitionId {
+        PartitionId { topic: self.topic_id, index: self.partition }
+    }
+
     fn check(&self, step: &Step<'_>) -> ErrorCode {
         // Kafka counts the characters of a Java string.
         let limit = step.config.max_offset_metadata;

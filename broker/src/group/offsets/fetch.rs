@@ -13,21 +13,33 @@ use crate::group::membership::Membership;
 use crate::group::topics::Topics;
 
 impl Coordinator {
-    /// With `by_id`, topics are named by their ids.
+    /// With `by_id`, topics are named by their ids. With `require_stable`, a partition that has an
+    /// offset in an open transaction gets an error, and its consumer asks again.
     pub fn fetch_offsets(
         &self,
         request: &OffsetFetchGroup,
         by_id: bool,
+        require_stable: bool,
     ) -> Result<Vec<TopicOffsets>, ErrorCode> {
         let (group, none) = (self.groups.get(request.group_id.as_str()), Offsets::default());
         if let Some(Membership::Consumer(group)) = group.map(|group| &group.membership) {
             group.check_fetch(request.member_id.as_deref(), request.member_epoch)?;
         }
         let offsets = group.map_or(&none, |group| &group.offsets);
-        Ok(match &request.topics {
+        let mut topics = match &request.topics {
             Some(wanted) => offsets.some(wanted, &*self.topics, by_id),
             None => offsets.all(&*self.topics),
-        })
+        };
+        for TopicOffsets { name, topic_id, partitions } in
+            topics.iter_mut().filter(|_| require_stable)
+        {
+            let name = if by_id { self.topics.name(*topic_id).unwrap_or_default() } else { name };
+            for partition in partitions.iter_mut().filter(|it| offsets.is_pending(name, it.index)) {
+                *partition =
+                    PartitionOffset::missing(partition.index, ErrorCode::UNSTABLE_OFFSET_COMMIT);
+            }
+        }
+        Ok(topics)
     }
 }
 

@@ -2,15 +2,17 @@
 
 mod commit;
 mod fetch;
+mod pending;
 mod removal;
 mod survey;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use spliceway_protocol::Uuid;
 use spliceway_protocol::group::{GroupRecord, StoredOffset};
+use spliceway_protocol::{ProducerId, Uuid};
 
 pub use commit::{Commit, Committer, NewOffset};
+use pending::Pending;
 pub use survey::{Survey, SurveyedGroup};
 
 use super::limits::ENTRY_BYTES;
@@ -22,12 +24,14 @@ const TOPIC_BYTES: usize = 1024;
 #[derive(Default)]
 pub(super) struct Offsets {
     topics: BTreeMap<String, BTreeMap<i32, StoredOffset>>,
+    /// By topic and partition, in the order in which they were written.
+    pending: BTreeMap<(String, i32), Vec<Pending>>,
     bytes: usize,
 }
 
 impl Offsets {
     pub fn is_empty(&self) -> bool {
-        self.topics.is_empty()
+        self.topics.is_empty() && self.pending.is_empty()
     }
 
     pub fn bytes(&self) -> usize {
@@ -39,6 +43,14 @@ impl Offsets {
     }
 
     pub fn apply(&mut self, topic: String, partition: i32, value: Option<StoredOffset>) {
+        let key = (topic, partition);
+        if !self.pending.is_empty() {
+            self.overtake_pending(&key, value.is_none());
+        }
+        self.store(key.0, partition, value);
+    }
+
+    fn store(&mut self, topic: String, partition: i32, value: Option<StoredOffset>) {
         use std::collections::btree_map::Entry;
         let topic_bytes = TOPIC_BYTES + topic.len();
         let mut entry = match self.topics.entry(topic) {
@@ -66,27 +78,38 @@ impl Offsets {
         topic: String,
         partition: i32,
         value: Option<StoredOffset>,
+        transaction: Option<ProducerId>,
     ) {
         let record = GroupRecord::Offset { topic, partition, value };
         step.write(&record);
-        if let GroupRecord::Offset { topic, partition, value } = record {
-            self.apply(topic, partition, value);
+        let GroupRecord::Offset { topic, partition, value } = record else { return };
+        match (transaction, value) {
+            (Some(producer), Some(value)) => self.apply_pending(producer, topic, partition, value),
+            (_, value) => self.apply(topic, partition, value),
         }
     }
 
     /// A group can hold more offsets than one batch should, so their removal is not atomic.
+    /// `doomed` also learns whether the offset's partition has any that are pending.
     pub fn remove_where(
         &mut self,
         step: &mut Step<'_>,
-        doomed: impl Fn(&str, &StoredOffset) -> bool,
+        doomed: impl Fn(&str, &StoredOffset, bool) -> bool,
     ) {
-        let mut keys = Vec::new();
+        let mut keys = BTreeSet::new();
         for (topic, partitions) in &self.topics {
-            let partitions = partitions.iter().filter(|(_, offset)| doomed(topic, offset));
+            let partitions = partitions
+                .iter()
+                .filter(|(index, offset)| doomed(topic, offset, self.is_pending(topic, **index)));
             keys.extend(partitions.map(|(partition, _)| (topic.clone(), *partition)));
         }
+        for (key, offsets) in &self.pending {
+            keys.extend(
+                offsets.iter().any(|it| doomed(&key.0, &it.value, true)).then(|| key.clone()),
+            );
+        }
         for (topic, partition) in keys {
-            self.set(step, topic, partition, None);
+            self.set(step, topic, partition, None, None);
             step.journal.allow_break();
         }
     }
@@ -94,7 +117,7 @@ impl Offsets {
     /// An offset with its own expiry is stored without a topic id, and goes with the name.
     pub fn forget_removed_topics(&mut self, step: &mut Step<'_>) {
         let topics = step.topics;
-        self.remove_where(step, |name, offset| match offset.topic_id {
+        self.remove_where(step, |name, offset, _| match offset.topic_id {
             Uuid::ZERO => topics.shape(name).is_none(),
             id => topics.was_removed(id),
         });

@@ -40,12 +40,12 @@ impl Group {
         };
         let emptied_at = self.membership.emptied_at().unwrap_or(i64::MIN);
         let (now, retention) = (step.now.epoch_ms, step.config.retention.as_millis() as i64);
-        self.offsets.remove_where(step, |topic, offset| {
+        self.offsets.remove_where(step, |topic, offset, is_pending| {
             let expiry = match offset.expire_timestamp {
                 -1 => offset.commit_timestamp.max(emptied_at).saturating_add(retention),
                 chosen => chosen,
             };
-            expiry <= now && !in_use.contains(topic)
+            expiry <= now && !is_pending && !in_use.contains(topic)
         });
         let awaits_someone =
             matches!(&self.membership, Membership::Classic(group) if group.has_invitations());
@@ -80,8 +80,10 @@ impl Coordinator {
                 if in_use.as_ref().is_none_or(|in_use| in_use.contains(&topic)) {
                     return ErrorCode::GROUP_SUBSCRIBED_TO_TOPIC;
                 }
-                if group.offsets.get(&topic, partition).is_some() {
-                    group.offsets.set(step, topic, partition, None);
+                if group.offsets.get(&topic, partition).is_some()
+                    || group.offsets.is_pending(&topic, partition)
+                {
+                    group.offsets.set(step, topic, partition, None, None);
                     step.journal.allow_break();
                 }
                 ErrorCode::NONE

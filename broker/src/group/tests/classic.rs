@@ -5,6 +5,7 @@ use spliceway_protocol::messages::{JoinGroupRequest, JoinGroupResponse, JoinProt
 
 use super::requests::{assignment, join_as, join_static, subscription};
 use super::stage::{REBALANCE, RETENTION_CHECK, SESSION, Stage};
+use crate::coordinator::Machine;
 use crate::group::Reply;
 
 const SECOND: Duration = Duration::from_secs(1);

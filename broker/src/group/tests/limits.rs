@@ -7,7 +7,8 @@ use spliceway_protocol::messages::{
 
 use super::requests::{GROUP, consumer_join, join_as, join_static};
 use super::stage::Stage;
-use crate::group::limits::{Budget, MAX_MEMBERSHIP_BYTES, MAX_PROTOCOLS, MAX_REGEXES};
+use crate::coordinator::Budget;
+use crate::group::limits::{MAX_MEMBERSHIP_BYTES, MAX_PROTOCOLS, MAX_REGEXES};
 
 #[test]
 fn a_full_group_takes_only_its_own_members() {
@@ -102,6 +103,6 @@ fn an_offset_is_sent_once_however_often_it_is_asked_for() {
         OffsetFetchTopic { name: "orders".into(), partition_indexes: vec![0; 9], ..<_>::default() };
     let request =
         OffsetFetchGroup { group_id: GROUP.into(), topics: Some(vec![topic; 2]), ..<_>::default() };
-    let topics = stage.coordinator.fetch_offsets(&request, false).unwrap();
+    let topics = stage.coordinator.fetch_offsets(&request, false, false).unwrap();
     assert_eq!(topics.iter().map(|topic| topic.partitions.len()).sum::<usize>(), 1);
 }

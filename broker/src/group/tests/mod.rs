@@ -8,3 +8,4 @@ mod offsets;
 mod requests;
 mod simulation;
 mod stage;
+mod transactions;

@@ -2,6 +2,7 @@ use spliceway_protocol::ErrorCode;
 
 use super::requests::{GROUP, consumer_beat, consumer_join, join_as};
 use super::stage::{RETENTION, RETENTION_CHECK, SESSION, Stage};
+use crate::coordinator::Machine;
 use crate::group::Commit;
 
 const NO_MEMBER: (&str, i32) = ("", -1);

@@ -6,6 +6,7 @@ use spliceway_protocol::group::{MemberAssignment, NamedPartitions, Subscription}
 use spliceway_protocol::messages::*;
 
 use super::stage::{REBALANCE, SESSION, Stage};
+use crate::coordinator::Machine;
 use crate::group::{Caller, Commit, Committer, NewOffset, Reply, Ticket, check_heartbeat};
 
 pub const GROUP: &str = "g";
@@ -228,7 +229,7 @@ impl Stage {
     /// Every topic, partition and offset of a group.
     pub fn offsets_of(&self, group: &str) -> Vec<(String, i32, i64)> {
         let request = OffsetFetchGroup { group_id: group.into(), topics: None, ..<_>::default() };
-        let topics = self.coordinator.fetch_offsets(&request, false).unwrap();
+        let topics = self.coordinator.fetch_offsets(&request, false, false).unwrap();
         let offsets = topics.iter().flat_map(|topic| {
             topic.partitions.iter().map(|at| (topic.name.clone(), at.index, at.committed_offset))
         });

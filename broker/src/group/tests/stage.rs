@@ -9,8 +9,8 @@ use spliceway_protocol::Uuid;
 use spliceway_protocol::batch::{Batch, RecordIter};
 
 use crate::access::Identity;
+use crate::coordinator::{Budget, Machine};
 use crate::group::assignor::Assignor;
-use crate::group::limits::Budget;
 use crate::group::topics::{TopicShape, Topics};
 use crate::group::{Config, Coordinator, Now};
 
@@ -163,7 +163,7 @@ impl Stage {
         self.loads += 1;
         self.coordinator = Coordinator::new(self.config.clone(), topics.clone(), self.loads);
         for (key, value) in &self.log {
-            self.coordinator.replay(key, value.as_ref()).unwrap();
+            self.coordinator.replay(None, key, value.as_ref()).unwrap();
         }
         self.coordinator.resume(self.now(), topics);
     }

@@ -18,6 +18,7 @@ use spliceway_replication::PartitionId;
 
 use super::requests::{caller, consumer_beat};
 use super::stage::{SESSION, Stage};
+use crate::coordinator::for_each_seed;
 use client::{Client, Kind, Partitions};
 use world::{GROUPS, Seat, World};
 
@@ -36,14 +37,7 @@ const MIXES: [&[Kind]; 4] = [
 
 #[test]
 fn partitions_have_one_owner_and_groups_settle() {
-    let chosen = std::env::var("SPLICEWAY_SEEDS").ok().map(|range| {
-        let (start, end) = range.split_once("..").expect("SPLICEWAY_SEEDS is a range such as 5..6");
-        start.parse().unwrap()..end.parse().unwrap()
-    });
-    for seed in chosen.unwrap_or(SEEDS) {
-        let outcome = std::panic::catch_unwind(|| run(seed));
-        assert!(outcome.is_ok(), "failed with SPLICEWAY_SEEDS={seed}..{}", seed + 1);
-    }
+    for_each_seed(SEEDS, run);
 }
 
 fn run(seed: u64) {

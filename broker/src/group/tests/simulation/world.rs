@@ -9,7 +9,7 @@ use spliceway_protocol::batch::Batch;
 use spliceway_replication::PartitionId;
 
 use super::client::{Client, Request, Response};
-use crate::group::journal::Position;
+use crate::coordinator::{Machine, Position};
 use crate::group::membership::Membership;
 use crate::group::tests::requests::caller;
 use crate::group::tests::stage::Stage;

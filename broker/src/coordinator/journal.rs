@@ -2,8 +2,8 @@
 
 use std::mem;
 
-use spliceway_protocol::batch::{Batch, BatchBuilder, Codec};
-use spliceway_protocol::group::GroupRecord;
+use spliceway_protocol::Producer;
+use spliceway_protocol::batch::{Batch, BatchBuilder, BatchHeader, Codec, Marker};
 
 /// A batch ends at the first chance after this size.
 const BATCH_BYTES: usize = 256 << 10;
@@ -15,8 +15,14 @@ const MAX_BACKLOG_BYTES: usize = 64 << 20;
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position(u64);
 
+impl Position {
+    pub fn plus(self, records: usize) -> Self {
+        Self(self.0 + records as u64)
+    }
+}
+
 #[derive(Default)]
-pub(super) struct Journal {
+pub struct Journal {
     end: Position,
     open: BatchBuilder,
     /// Each with the position after its last record.
@@ -31,17 +37,29 @@ impl Journal {
         self.end
     }
 
-    pub fn write(&mut self, timestamp: i64, group_id: &str, record: &GroupRecord) {
+    /// `encode` fills in a key and a value. No value makes a tombstone.
+    pub fn write(&mut self, timestamp: i64, encode: impl FnOnce(&mut Vec<u8>, &mut Vec<u8>)) {
         self.key.clear();
         self.value.clear();
-        record.encode_key(group_id, &mut self.key);
-        record.encode_value(&mut self.value);
+        encode(&mut self.key, &mut self.value);
         let value = (!self.value.is_empty()).then_some(&self.value[..]);
         if self.open.record_count() == 0 {
             self.open.reserve(self.last_batch_bytes);
         }
         self.open.add(timestamp, Some(&self.key), value);
         self.end.0 += 1;
+    }
+
+    /// Makes the records up to the next [`Self::seal`] part of a transaction.
+    pub fn enter_transaction(&mut self, producer: Producer) {
+        self.seal();
+        self.open = BatchBuilder::new(BatchHeader::transactional(producer, 0));
+    }
+
+    pub fn write_marker(&mut self, timestamp: i64, producer: Producer, marker: Marker) {
+        self.seal();
+        self.end.0 += 1;
+        self.sealed.push((marker.to_batch(producer, timestamp), self.end));
     }
 
     /// Marks a place where the log may end after a failure. Only whole batches survive one.
@@ -60,16 +78,18 @@ impl Journal {
     }
 
     pub fn take(&mut self) -> Vec<(Batch, Position)> {
-        if self.open.record_count() > 0 {
-            self.seal();
-        }
+        self.seal();
         mem::take(&mut self.sealed)
     }
 
-    fn seal(&mut self) {
-        self.last_batch_bytes = self.open.body_len().min(BATCH_BYTES).next_power_of_two();
-        self.sealed.push((mem::take(&mut self.open).finish(Codec::None), self.end));
-        self.value.clear();
-        self.value.shrink_to(4096);
+    /// Ends the open batch.
+    pub fn seal(&mut self) {
+        let open = mem::take(&mut self.open);
+        if open.record_count() > 0 {
+            self.last_batch_bytes = open.body_len().min(BATCH_BYTES).next_power_of_two();
+            self.sealed.push((open.finish(Codec::None), self.end));
+            self.value.clear();
+            self.value.shrink_to(4096);
+        }
     }
 }

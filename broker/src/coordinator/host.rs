@@ -1,7 +1,7 @@
-//! One replica of a partition of `__consumer_offsets`, and its coordinator while it leads.
+//! One replica of a partition of an internal topic, and its machine while it leads.
 //!
-//! One batch is in flight at a time, so that the log never has a later one without an earlier, and
-//! all that happens meanwhile shares the next.
+//! One append is in flight at a time, so that the log never has a later batch without an earlier,
+//! and all that happens meanwhile shares the next.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -9,13 +9,11 @@ use std::time::{Duration, Instant};
 
 use slab::Slab;
 use spliceway_protocol::{ErrorCode, LeaderEpoch};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use super::load::load;
-use super::{Respond, now};
+use super::{Machine, Now, Position, Respond, Ticket};
 use crate::engine;
-use crate::group::journal::Position;
-use crate::group::{Coordinator, Reply, Ticket};
 use crate::partition::Partition;
 
 /// The pause before a partition is loaded again under the same leadership, after a failed append
@@ -23,27 +21,29 @@ use crate::partition::Partition;
 const RELOAD_AFTER: Duration = Duration::from_secs(1);
 const RETRY_LOAD_AFTER: Duration = Duration::from_secs(10);
 
-pub(super) struct Host {
-    partition: Rc<Partition>,
-    active: RefCell<Option<Active>>,
+pub struct Host<M: Machine> {
+    pub partition: Rc<Partition>,
+    active: RefCell<Option<Active<M>>>,
     changed: Notify,
     /// When the task will wake by itself.
     alarm: Cell<Option<Instant>>,
     retired: Cell<bool>,
 }
 
-/// A loaded coordinator, and the requests that wait for it.
-pub(super) struct Active {
-    pub coordinator: Coordinator,
+/// A loaded machine, and the requests that wait for it.
+pub struct Active<M: Machine> {
+    pub machine: M,
     epoch: LeaderEpoch,
     committed: Position,
     /// Answers that wait for the log.
     held: Vec<(Position, Respond<()>)>,
-    /// Requests that wait for other members.
-    tickets: Slab<Respond<Reply>>,
+    /// Requests that wait in the machine.
+    tickets: Slab<Respond<M::Reply>>,
+    /// Ends its tasks by being dropped.
+    life: watch::Sender<()>,
 }
 
-impl Active {
+impl<M: Machine> Active<M> {
     pub fn hold(&mut self, until: Position, release: Respond<()>) {
         if until <= self.committed {
             release(Ok(()));
@@ -52,12 +52,25 @@ impl Active {
         }
     }
 
-    pub fn issue_ticket(&mut self, respond: Respond<Reply>) -> Ticket {
+    /// Runs `task` once the log has committed up to `position`, for as long as this machine lives.
+    pub fn spawn_after(&mut self, position: Position, task: impl Future<Output = ()> + 'static) {
+        let mut life = self.life.subscribe();
+        let task = async move {
+            tokio::select! {
+                biased;
+                _ = life.changed() => {}
+                () = task => {}
+            }
+        };
+        self.hold(position, Box::new(|outcome| outcome.map_or((), |()| engine::spawn(task))));
+    }
+
+    pub fn issue_ticket(&mut self, respond: Respond<M::Reply>) -> Ticket {
         Ticket(self.tickets.insert(respond))
     }
 
     fn collect_replies(&mut self) {
-        for (until, ticket, reply) in self.coordinator.take_replies() {
+        for (until, ticket, reply) in self.machine.take_replies() {
             let respond = self.tickets.remove(ticket.0);
             self.hold(until, Box::new(move |outcome| respond(outcome.map(|()| reply))));
         }
@@ -75,8 +88,8 @@ impl Active {
     }
 }
 
-impl Host {
-    pub fn new(partition: Rc<Partition>) -> Rc<Self> {
+impl<M: Machine> Host<M> {
+    pub(super) fn new(partition: Rc<Partition>) -> Rc<Self> {
         Rc::new(Self {
             partition,
             active: RefCell::new(None),
@@ -86,11 +99,11 @@ impl Host {
         })
     }
 
-    pub fn wake(&self) {
+    pub(super) fn wake(&self) {
         self.changed.notify_one();
     }
 
-    pub fn retire(&self) {
+    pub(super) fn retire(&self) {
         self.retired.set(true);
         self.wake();
     }
@@ -101,26 +114,32 @@ impl Host {
         leads.then(|| self.partition.leader_epoch())
     }
 
-    /// Lets `work` use the coordinator, and acts on what that has led to.
-    pub fn with<T>(&self, work: impl FnOnce(&mut Active) -> T) -> Result<T, ErrorCode> {
+    /// Lets `work` use the machine, and acts on what that has led to.
+    pub fn with<T>(
+        self: &Rc<Self>,
+        work: impl FnOnce(&mut Active<M>) -> T,
+    ) -> Result<T, ErrorCode> {
         let epoch = self.leadership().ok_or(ErrorCode::NOT_COORDINATOR)?;
         let mut active = self.active.borrow_mut();
         let active = active.as_mut().filter(|active| active.epoch == epoch);
         let active = active.ok_or(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS)?;
-        active.coordinator.is_writable = self.partition.replica().state().has_min_isr();
+        active.machine.set_writable(self.partition.replica().state().has_min_isr());
         let result = work(active);
         active.collect_replies();
+        M::follow_up(active, self);
         let is_sooner = |deadline| self.alarm.get().is_none_or(|alarm| deadline < alarm);
-        if active.coordinator.has_batches()
-            || active.coordinator.next_deadline().is_some_and(is_sooner)
-        {
+        if active.machine.has_batches() || active.machine.next_deadline().is_some_and(is_sooner) {
             self.wake();
         }
         Ok(result)
     }
 
     /// Like [`Self::with`], for a request that must be answered either way.
-    pub fn serve<T>(&self, respond: Respond<T>, work: impl FnOnce(&mut Active, Respond<T>)) {
+    pub fn serve<T>(
+        self: &Rc<Self>,
+        respond: Respond<T>,
+        work: impl FnOnce(&mut Active<M>, Respond<T>),
+    ) {
         let mut respond = Some(respond);
         let outcome = self.with(|active| work(active, respond.take().expect("it runs once")));
         if let (Err(error), Some(respond)) = (outcome, respond) {
@@ -128,7 +147,7 @@ impl Host {
         }
     }
 
-    pub async fn run(&self) {
+    pub(super) async fn run(self: &Rc<Self>) {
         while !self.retired.get() {
             match self.leadership() {
                 Some(epoch) => self.lead(epoch).await,
@@ -138,19 +157,19 @@ impl Host {
     }
 
     /// Loads and serves until the leadership ends or the log fails.
-    async fn lead(&self, epoch: LeaderEpoch) {
-        let (name, began) = (&self.partition.name, Instant::now());
-        let coordinator = match load(&self.partition).await {
+    async fn lead(self: &Rc<Self>, epoch: LeaderEpoch) {
+        let (name, subject, began) = (&self.partition.name, M::SUBJECT, Instant::now());
+        let machine = match load(&self.partition).await {
             _ if self.leadership() != Some(epoch) => return,
-            Ok(coordinator) => coordinator,
+            Ok(machine) => machine,
             Err(error) => {
-                tracing::error!("cannot load the groups of {name}: {error:#}");
+                tracing::error!("cannot load the {subject} of {name}: {error:#}");
                 return self.pause(epoch, RETRY_LOAD_AFTER).await;
             }
         };
         let load_time = began.elapsed();
-        let (committed, held, tickets) = Default::default();
-        self.active.replace(Some(Active { coordinator, epoch, committed, held, tickets }));
+        let (committed, held, tickets, life) = Default::default();
+        self.active.replace(Some(Active { machine, epoch, committed, held, tickets, life }));
         let error = loop {
             if let Err(error) = self.turn().await {
                 break error;
@@ -164,28 +183,28 @@ impl Host {
         };
         self.active.take().expect("only this task unloads").fail(answer);
         if still_leads {
-            tracing::warn!("the groups of {name} are unavailable: an append failed with {error}");
+            tracing::warn!(
+                "the {subject} of {name} are unavailable: an append failed with {error}"
+            );
             // A full disk must not keep the shard busy with replaying.
             self.pause(epoch, (4 * load_time).clamp(RELOAD_AFTER, RETRY_LOAD_AFTER)).await;
         }
     }
 
     /// Fires the timers and commits the records that are due, or else waits until some may be.
-    async fn turn(&self) -> Result<(), ErrorCode> {
+    async fn turn(self: &Rc<Self>) -> Result<(), ErrorCode> {
         let batches = self.with(|active| {
-            active.coordinator.on_time(now());
-            self.alarm.set(active.coordinator.next_deadline());
-            active.coordinator.take_batches()
+            active.machine.on_time(Now::read());
+            self.alarm.set(active.machine.next_deadline());
+            active.machine.take_batches()
         })?;
-        if batches.is_empty() {
+        let Some(&(_, position)) = batches.last() else {
             self.wait_until(self.alarm.get()).await;
-        }
-        let timeout = self.partition.shard().node.settings.offsets_commit_timeout;
-        for (batch, position) in batches {
-            self.partition.append_own(batch, timeout).await?;
-            self.with(|active| active.commit(position))?;
-        }
-        Ok(())
+            return Ok(());
+        };
+        let timeout = M::commit_timeout(&self.partition.shard().node.settings);
+        self.partition.append_own(batches.into_iter().map(|(batch, _)| batch), timeout).await?;
+        self.with(|active| active.commit(position))
     }
 
     async fn wait_until(&self, deadline: Option<Instant>) {
