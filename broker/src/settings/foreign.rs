@@ -65,10 +65,7 @@ pub(super) const IGNORED: &[(&str, &str)] = &[
          producer.id.expiration.check.interval.ms replica.fetch.backoff.ms replica.fetch.min.bytes \
          replica.high.watermark.checkpoint.interval.ms replica.socket.timeout.ms request.timeout.ms \
          socket.connection.setup.* socket.listen.backlog.size unclean.leader.election.interval.ms \
-         alter.log.dirs.replication.quota.* replication.quota.* controller.quota.* \
-         transaction.state.log.min.isr transaction.state.log.replication.factor \
-         transaction.abort.timed.out.transaction.cleanup.interval.ms \
-         transaction.remove.expired.transaction.cleanup.interval.ms",
+         alter.log.dirs.replication.quota.* replication.quota.* controller.quota.*",
     ),
 ];
 
