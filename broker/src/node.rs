@@ -18,7 +18,7 @@ pub struct Node {
     pub settings: Settings,
     pub cluster: Cluster,
     pub controller: Controller,
-    pub meters: Meters,
+    pub quota_meters: Meters,
     pub groups: Arc<group::Config>,
     pub transactions: Arc<transaction::Config>,
     /// The segment files that logs keep open. Responses may hold as many again.

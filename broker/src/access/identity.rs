@@ -65,7 +65,7 @@ impl fmt::Display for Resource<'_> {
 }
 
 /// The principals in `super.users`. Semicolons part them, since the name in a certificate has commas.
-fn super_users(settings: &Settings) -> impl Iterator<Item = &str> {
+pub(super) fn super_users(settings: &Settings) -> impl Iterator<Item = &str> {
     let listed = settings.super_users.iter().flat_map(|text| text.split(';'));
     listed.map(str::trim).filter(|principal| !principal.is_empty())
 }

@@ -14,7 +14,11 @@ impl Context {
     pub fn find_quotas(&self, frame: &[u8]) {
         if self.peer.follower.is_none() {
             let caller = || (self.peer.principal(), frame::client_id_bytes(frame));
-            self.throttle.follow(self.shard.catalog().image.quotas(), &self.node().meters, caller);
+            self.throttle.follow(
+                self.shard.catalog().image.quotas(),
+                &self.node().quota_meters,
+                caller,
+            );
         }
     }
 

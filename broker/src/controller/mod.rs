@@ -207,7 +207,7 @@ fn event(image: &Image, record: &Record) -> Option<String> {
         Record::IntroduceUser { user, .. } if image.users().credentials(user).is_none() => {
             format!("created user {user:?} from initial.users.file")
         }
-        Record::SetQuotas { entity, rates } => format!("set the quotas of {entity:?} to {rates:?}"),
+        Record::SetQuotas { entity, rates } => quotas::event(entity, rates),
         _ => return None,
     })
 }

@@ -53,6 +53,19 @@ pub fn to_wire(entity: &QuotaEntity) -> Vec<QuotaEntityPart> {
     parts.into_iter().filter_map(part).collect()
 }
 
+/// What the broker's log says about a change.
+pub(super) fn event(entity: &QuotaEntity, rates: &BTreeMap<Flow, Option<u64>>) -> String {
+    let whom = to_wire(entity).into_iter().map(|part| match part.entity_name {
+        Some(name) => format!("{} {name:?}", part.entity_type),
+        None => format!("the default {}", part.entity_type),
+    });
+    let what = rates.iter().map(|(flow, rate)| match rate {
+        Some(rate) => format!(" {}={rate}", key(*flow)),
+        None => format!(" {}=none", key(*flow)),
+    });
+    format!("set quotas for {}:{}", Vec::from_iter(whom).join(" with "), String::from_iter(what))
+}
+
 fn entity(parts: &[QuotaEntityPart]) -> Result<QuotaEntity, Refusal> {
     let mut entity = QuotaEntity::default();
     let misnamed = || {

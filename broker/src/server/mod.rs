@@ -26,8 +26,8 @@ use listener::{Entrance, Sockets};
 use steward::Steward;
 use stopping::Signals;
 
-use crate::access::initial_users;
 use crate::access::quota::Meters;
+use crate::access::{self, initial_users};
 use crate::cluster::{self, Addresses, Cluster};
 use crate::controller::Controller;
 use crate::metrics::Monitor;
@@ -122,7 +122,7 @@ async fn start(
         max_open_files: host.max_open_files,
         cluster: Cluster::start(quorum.clone(), &settings),
         controller: Controller::new(quorum.clone(), applied_versions),
-        meters: Meters::new(settings.quota_window_num, settings.quota_window_size),
+        quota_meters: Meters::new(settings.quota_window_num, settings.quota_window_size),
         groups: Arc::new(group::Config::new(&settings)),
         transactions: Arc::new(transaction::Config::new(&settings)),
         settings,
@@ -145,6 +145,7 @@ async fn start(
     }
     cluster::register(&node, addresses, &missing).await?;
     initial_users::introduce(&node).await?;
+    access::warn_of_oversights(&node.settings, &quorum.image());
     Ok(node)
 }
 

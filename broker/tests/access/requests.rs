@@ -2,6 +2,7 @@
 
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::messages::*;
+use spliceway_protocol::sasl::ScramHash;
 
 use crate::harness::Connection;
 
@@ -81,4 +82,34 @@ pub fn add_acls(admin: &mut Connection, texts: impl IntoIterator<Item: AsRef<str
 pub fn remove_acls(admin: &mut Connection, text: &str) {
     let deleted = admin.ask(&DeleteAclsRequest { filters: vec![filter(text)] });
     assert!(!deleted.filter_results[0].matching_acls.is_empty(), "{deleted:?}");
+}
+
+/// Every user of these tests has it.
+pub const PASSWORD: &str = "correct horse";
+
+pub fn credential(user: &str, hash: ScramHash) -> ScramCredentialUpsertion {
+    let (salt, iterations) = (b"coarse salt", 4096);
+    ScramCredentialUpsertion {
+        name: user.into(),
+        mechanism: if hash == ScramHash::Sha256 { 1 } else { 2 },
+        iterations: iterations as i32,
+        salt: salt[..].into(),
+        salted_password: hash.salt_password(PASSWORD, salt, iterations).into(),
+    }
+}
+
+pub fn set_credentials(
+    upsertions: impl IntoIterator<Item = ScramCredentialUpsertion>,
+) -> AlterUserScramCredentialsRequest {
+    AlterUserScramCredentialsRequest { upsertions: Vec::from_iter(upsertions), deletions: vec![] }
+}
+
+pub fn delete_credential(user: &str, mechanism: i8) -> AlterUserScramCredentialsRequest {
+    let deletions = vec![ScramCredentialDeletion { name: user.into(), mechanism }];
+    AlterUserScramCredentialsRequest { deletions, upsertions: vec![] }
+}
+
+pub fn describe_users(names: &[&str]) -> DescribeUserScramCredentialsRequest {
+    let users = names.iter().map(|&name| UserName { name: name.into() });
+    DescribeUserScramCredentialsRequest { users: Some(users.collect()) }
 }
