@@ -17,6 +17,7 @@ mod process;
 pub mod records;
 pub mod requests;
 pub mod security;
+pub mod transactor;
 
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
