@@ -45,10 +45,7 @@ pub(super) fn run(arguments: &ArgMatches) -> Result<(), Failure> {
         "dump" => dump(&disk, &paths, arguments.get_flag("records")),
         _ => verify(&disk, &paths),
     };
-    match outcome {
-        Err(error) if error.downcast_ref().is_some_and(is_closed_pipe) => Ok(()),
-        outcome => outcome.map_err(Failure::Run),
-    }
+    outcome.map_err(Failure::Run)
 }
 
 /// In full, since a partition is known by its directory's name and judged by its parent's files.
@@ -57,10 +54,6 @@ fn paths(arguments: &ArgMatches) -> anyhow::Result<Vec<PathBuf>> {
         path.canonicalize().with_context(|| format!("cannot open {}", path.display()))
     };
     arguments.get_many("PATH").into_iter().flatten().map(resolve).collect()
-}
-
-fn is_closed_pipe(error: &io::Error) -> bool {
-    error.kind() == io::ErrorKind::BrokenPipe
 }
 
 fn dump(disk: &Arc<dyn Disk>, paths: &[PathBuf], with_records: bool) -> anyhow::Result<()> {

@@ -15,6 +15,8 @@ use super::table::TOPIC_DEFAULTS;
 use super::{Given, Kind, Setting, Settings, closest, kraft, listeners};
 
 const PREFIX: &str = "SPLICEWAY_";
+/// Variables that give the options of the client commands.
+const CLIENT_PREFIX: &str = "SPLICEWAY_CLIENT_";
 
 /// Names the properties file when `--config` does not.
 pub const CONFIG_VARIABLE: &str = "SPLICEWAY_CONFIG";
@@ -196,7 +198,8 @@ impl Loader {
     }
 
     fn read_variable(&mut self, name: &str, value: Option<&str>) {
-        let Some(rest) = name.strip_prefix(PREFIX).filter(|_| name != CONFIG_VARIABLE) else {
+        let is_setting = name != CONFIG_VARIABLE && !name.starts_with(CLIENT_PREFIX);
+        let Some(rest) = name.strip_prefix(PREFIX).filter(|_| is_setting) else {
             return;
         };
         match value {

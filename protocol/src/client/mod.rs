@@ -1,5 +1,6 @@
 //! A small blocking client for one connection, for tools and tests.
 
+mod aborts;
 mod security;
 
 use std::io::{self, Read, Write};
@@ -7,6 +8,7 @@ use std::marker::PhantomData;
 
 use bytes::Bytes;
 
+pub use aborts::Aborts;
 pub use security::{Channel, Security};
 
 use crate::Request;

@@ -4,13 +4,14 @@ use anyhow::{anyhow, bail, ensure};
 use indicatif::HumanBytes;
 use spliceway_protocol::BrokerId;
 
-use super::admin::Admin;
 use super::console::Console;
 use super::mover::{self, Blocked, Mover};
 use super::plan::{self, Plan};
+use super::report;
 use super::throttle::Throttle;
 use super::view::View;
-use super::{report, text};
+use crate::cli::client::Admin;
+use crate::cli::text;
 
 #[derive(Clone, Copy)]
 pub enum Goal {

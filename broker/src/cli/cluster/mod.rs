@@ -1,39 +1,32 @@
 //! `spliceway cluster`: looking at a cluster and moving its partitions, over Kafka's protocol.
 
-mod admin;
 mod console;
 mod job;
 mod mover;
 mod plan;
 mod report;
 mod status;
-mod text;
 mod throttle;
 mod view;
 
-use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, value_parser};
 use spliceway_protocol::BrokerId;
 
 use super::Failure;
-use crate::settings::{Address, read_size};
-use admin::Admin;
+use super::client::{Admin, ClientOptions};
+use crate::settings::read_size;
 use console::Console;
 use job::{Goal, Job};
 use status::Status;
 
 const AFTER_HELP: &str = "\
 Prints the plan and carries it out, without asking. If it is interrupted, the moves that it has \
-started go on, still throttled; run it again to finish.";
+started go on, still throttled; run it again to finish. With --json, the plan is printed for \
+kafka-reassign-partitions, and the rest goes to standard error.";
 
 pub(super) fn command() -> Command {
     let flag = |name| Arg::new(name).long(name).action(ArgAction::SetTrue);
     let option = |name, value| Arg::new(name).long(name).value_name(value);
-    let bootstrap = option("bootstrap-server", "HOST:PORT")
-        .global(true)
-        .value_delimiter(',')
-        .value_parser(address)
-        .default_value("127.0.0.1:9092")
-        .help("Any broker of the cluster, or several with commas");
     let moving = [
         flag("dry-run").help("Only show the plan"),
         option("throttle", "RATE")
@@ -43,28 +36,21 @@ pub(super) fn command() -> Command {
             .value_parser(value_parser!(u16).range(1..))
             .default_value("10")
             .help("How many partitions are copied at a time"),
-        flag("json").help("Print the plan for kafka-reassign-partitions, and the rest on stderr"),
     ];
     let status = Command::new("status")
-        .about("Show the brokers, the quorum, and the partitions that are not at rest")
-        .arg(flag("json").help("Print JSON"));
+        .about("Show the brokers, the quorum, and the partitions that are not at rest");
     let rebalance = Command::new("rebalance")
         .about("Even out replicas and preferred leaders over the live brokers");
     let node = Arg::new("NODE").required(true).value_parser(value_parser!(i32).range(0..));
     let drain = Command::new("drain")
         .about("Move every replica off a broker, which may be dead")
         .arg(node.help("The broker's id"));
-    Command::new("cluster")
+    ClientOptions::augment_args(Command::new("cluster"))
         .about("Inspect a running cluster, and move its partitions")
         .subcommand_required(true)
         .arg_required_else_help(true)
-        .arg(bootstrap)
         .subcommand(status)
         .subcommands([rebalance, drain].map(|it| it.args(&moving).after_help(AFTER_HELP)))
-}
-
-fn address(text: &str) -> Result<String, &'static str> {
-    Address::parse(text.trim()).map(|address| address.to_string()).ok_or("expected HOST:PORT")
 }
 
 fn rate(text: &str) -> Result<u64, &'static str> {
@@ -74,8 +60,8 @@ fn rate(text: &str) -> Result<u64, &'static str> {
 
 pub(super) fn run(arguments: &ArgMatches) -> Result<(), Failure> {
     let (name, arguments) = arguments.subcommand().expect("a subcommand is required");
-    let bootstrap = arguments.get_many("bootstrap-server").into_iter().flatten().cloned();
-    let mut admin = Admin::connect(bootstrap.collect()).map_err(Failure::Run)?;
+    let options = ClientOptions::from_arg_matches(arguments).expect("clap has checked them");
+    let mut admin = options.connect()?;
     let outcome = match name {
         "status" => status(&mut admin, arguments.get_flag("json")),
         "rebalance" => job(admin, Goal::Rebalance, arguments).run(),

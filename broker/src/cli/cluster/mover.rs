@@ -8,12 +8,12 @@ use anyhow::{Context, bail};
 use spliceway_protocol::messages::*;
 use spliceway_protocol::{BrokerId, ErrorCode};
 
-use super::admin::{self, Admin, REQUEST_TIMEOUT_MS};
 use super::console::{Console, Progress};
 use super::plan::Move;
-use super::text::{ids, numbers, some_of};
 use super::throttle::Throttle;
 use super::view::{self, Partition, View, by_topic};
+use crate::cli::client::{self, Admin, REQUEST_TIMEOUT_MS};
+use crate::cli::text::{ids, numbers, some_of};
 
 /// Small moves end at once, and the pause between looks doubles while none does.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
@@ -207,7 +207,8 @@ fn reassign(admin: &mut Admin, moves: &[&Move]) -> anyhow::Result<()> {
     };
     admin.retry(|link| {
         let response = link.call(&request)?;
-        admin::check(response.error_code, &response.error_message).context("cannot start moves")?;
+        client::check(response.error_code, &response.error_message)
+            .context("cannot start moves")?;
         response
             .topics
             .iter()
@@ -232,7 +233,7 @@ pub fn elect_preferred(admin: &mut Admin) -> anyhow::Result<usize> {
         let harmless = [ErrorCode::ELECTION_NOT_NEEDED, ErrorCode::PREFERRED_LEADER_NOT_AVAILABLE];
         admin.retry(|link| {
             let response = link.call(&request)?;
-            admin::check(response.error_code, &None).context("cannot elect leaders")?;
+            client::check(response.error_code, &None).context("cannot elect leaders")?;
             response.topics.iter().try_for_each(|topic| {
                 check_each("elect a leader for", &topic.name, &topic.partitions, &harmless)
             })
@@ -250,7 +251,7 @@ fn check_each(
 ) -> anyhow::Result<()> {
     for PartitionOutcome { index, error_code: code, error_message } in outcomes {
         if *code != ErrorCode::UNKNOWN_TOPIC_OR_PARTITION && !harmless.contains(code) {
-            admin::check(*code, error_message)
+            client::check(*code, error_message)
                 .with_context(|| format!("cannot {action} {topic}-{index}"))?;
         }
     }

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use spliceway_protocol::BrokerId;
 
 use super::plan::{Move, Obstacle, Plan};
-use super::text::{ids, numbers, some_of, table};
 use super::view::View;
 use crate::cli::count::Count;
+use crate::cli::text::{ids, numbers, some_of, table};
 
 pub fn partitions(count: usize) -> Count {
     Count(count as u64, "partition", "partitions")

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use spliceway_protocol::BrokerId;
 use spliceway_protocol::messages::DescribeQuorumRequest;
 
-use super::admin::Admin;
-use super::text::{ids, numbers, table};
 use super::view::{Partition, View};
+use crate::cli::client::Admin;
+use crate::cli::text::{ids, numbers, table};
 
 /// How many partitions in trouble the text lists. The JSON has all.
 const MAX_LISTED: usize = 50;
@@ -158,7 +158,7 @@ impl Status {
             });
             let state = state.reduce(|first, next| format!("{first}, {next}"))?;
             let Partition { name, leader, in_sync, .. } = partition;
-            Some([name.to_string(), ids(leader), ids(&partition.settled()), ids(in_sync), state])
+            Some([name.to_string(), ids(leader), ids(partition.settled()), ids(in_sync), state])
         };
         let mut partitions: Vec<_> = self.view.partitions.iter().collect();
         partitions.sort_by_key(|partition| partition.leader.is_some());

@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 use spliceway_protocol::messages::*;
 use spliceway_protocol::{BrokerId, ErrorCode, Uuid};
 
-use super::admin::{self, Admin};
 use super::plan::Move;
 use super::view::{View, by_topic};
+use crate::cli::client::{self, Admin};
 
 const RATES: [&str; 2] =
     ["leader.replication.throttled.rate", "follower.replication.throttled.rate"];
@@ -183,7 +183,7 @@ fn pair(
     keys: [&str; 2],
     own: ConfigSource,
 ) -> anyhow::Result<Pair> {
-    admin::check(result.error_code, &result.error_message)
+    client::check(result.error_code, &result.error_message)
         .with_context(|| format!("cannot read the settings of {}", result.resource_name))?;
     let own = result.configs.iter().filter(|config| config.source == own);
     Ok(keys.map(|key| own.clone().find(|config| config.name == key)?.value.clone()))
@@ -228,5 +228,5 @@ fn edit<'a>(
 fn check_edits(response: AlterConfigsResponse) -> anyhow::Result<()> {
     let exists = |it: &&AlteredResource| it.error_code != ErrorCode::UNKNOWN_TOPIC_OR_PARTITION;
     let mut existing = response.responses.iter().filter(exists);
-    Ok(existing.try_for_each(|it| admin::check(it.error_code, &it.error_message))?)
+    Ok(existing.try_for_each(|it| client::check(it.error_code, &it.error_message))?)
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use spliceway_protocol::messages::*;
 use spliceway_protocol::{BrokerId, ErrorCode};
 
-use super::admin::{self, Admin, REQUEST_TIMEOUT_MS};
+use crate::cli::client::{self, Admin, REQUEST_TIMEOUT_MS};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PartitionName {
@@ -98,11 +98,12 @@ impl View {
         // From one broker and in this order, so that a move that ends meanwhile is still seen as one.
         let (moving, metadata) = admin.retry(|link| {
             let moving = link.call(&list)?;
-            admin::check(moving.error_code, &moving.error_message)?;
+            client::check(moving.error_code, &moving.error_message)?;
             Ok((moving.topics, link.call(&request)?))
         })?;
         let broker = |described: &DescribedBroker| {
-            let (address, rack) = (admin::address(described), described.rack.clone());
+            let (address, rack) =
+                (client::address(&described.host, described.port), described.rack.clone());
             (BrokerId(described.broker_id), Broker { address, rack, is_live: !described.is_fenced })
         };
         let brokers = admin.brokers()?.iter().map(broker).collect();
@@ -161,7 +162,8 @@ fn partitions(topics: &[MetadataTopic], moving: &[MovingTopic]) -> anyhow::Resul
     let mut partitions = Vec::new();
     for topic in topics.iter().filter(|t| t.error_code != ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) {
         let name = topic.name.as_deref().unwrap_or_default();
-        admin::check(topic.error_code, &None).with_context(|| format!("cannot describe {name}"))?;
+        client::check(topic.error_code, &None)
+            .with_context(|| format!("cannot describe {name}"))?;
         for known in &topic.partitions {
             let moving = moving.get(&(name, known.index)).copied();
             let name = PartitionName { topic: name.into(), index: known.index };
@@ -186,7 +188,7 @@ pub fn replica_sizes(
         by_topic(indexes, |topic, partitions| DescribableLogDirTopic { topic, partitions })
     });
     let response = admin.call_broker(broker, &DescribeLogDirsRequest { topics })?;
-    admin::check(response.error_code, &None)?;
+    client::check(response.error_code, &None)?;
     let mut sizes = HashMap::new();
     for topic in response.results.into_iter().flat_map(|dir| dir.topics) {
         for LogDirPartition { index, size, .. } in topic.partitions {

@@ -9,6 +9,7 @@ const MAX_NAMES: usize = 5;
 
 /// Lines up `rows` below `header`.
 pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows = rows.map(|row| row.map(|cell| plain(&cell)));
     let rows: Vec<_> = [header.map(String::from)].into_iter().chain(rows).collect();
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
     let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
@@ -19,9 +20,31 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [Stri
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
+/// Text from a client, with nothing left that a terminal would act on.
+pub fn plain(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character.is_control() {
+            true => plain.extend(character.escape_default()),
+            false => plain.push(character),
+        }
+    }
+    plain
+}
+
+/// A table, or the sentence `if_empty`.
+pub fn table_or<const N: usize>(
+    if_empty: &str,
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    let mut rows = rows.peekable();
+    if rows.peek().is_some() { table(header, rows) } else { if_empty.into() }
+}
+
 /// As in `1,2,3`, or a dash for none.
-pub fn ids<'a>(brokers: impl IntoIterator<Item = &'a BrokerId>) -> String {
-    let ids: Vec<_> = brokers.into_iter().map(BrokerId::to_string).collect();
+pub fn ids(ids: impl IntoIterator<Item: Display>) -> String {
+    let ids: Vec<_> = ids.into_iter().map(|id| id.to_string()).collect();
     if ids.is_empty() { "-".into() } else { ids.join(",") }
 }
 
@@ -37,4 +60,10 @@ pub fn some_of(names: impl IntoIterator<Item: Display>) -> String {
         0 => first.join(", "),
         more => format!("{} and {more} more", first.join(", ")),
     }
+}
+
+/// Reads `KEY=VALUE`.
+pub fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.into(), value.into())).ok_or("expected KEY=VALUE")
 }
