@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
-use spliceway_protocol::client::{Client, Sent};
+use spliceway_protocol::client::{Channel, Client, Security, Sent};
 use spliceway_protocol::messages::*;
 use spliceway_protocol::{ErrorCode, Offset, ProducerId, Request, Uuid};
 
@@ -44,21 +44,27 @@ impl From<Layout> for CreatableTopic {
 
 /// A blocking connection that speaks the newest versions that both ends know.
 pub struct Session {
-    client: Client<TcpStream>,
+    client: Client<Channel<TcpStream>>,
+    security: Security,
     offered: ApiVersionsResponse,
 }
 
 impl Session {
     pub fn open(address: &str) -> Result<Self> {
+        Self::open_with(address, &Security::default())
+    }
+
+    pub fn open_with(address: &str, security: &Security) -> Result<Self> {
         let stream =
             TcpStream::connect(address).with_context(|| format!("cannot connect to {address}"))?;
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(PATIENCE))?;
-        let mut client = Client::new(stream);
+        let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
+        let mut client = security.open(stream, host)?;
         let offered = client
             .call(0, &ApiVersionsRequest::default())
             .with_context(|| format!("{address} did not answer ApiVersions"))?;
-        Ok(Self { client, offered })
+        Ok(Self { client, security: security.clone(), offered })
     }
 
     pub fn version<R: Request>(&self) -> Result<i16> {
@@ -85,8 +91,8 @@ impl Session {
         self.client.receive(sent).with_context(|| format!("{:?} failed", R::KEY))
     }
 
-    pub fn into_stream(mut self) -> Result<TcpStream> {
-        Ok(self.client.stream().try_clone()?)
+    pub fn into_stream(self) -> Channel<TcpStream> {
+        self.client.into_stream()
     }
 
     pub fn new_producer_id(&mut self) -> Result<ProducerId> {
@@ -145,7 +151,7 @@ impl Session {
     /// Waits until this broker knows a leader for every partition.
     pub fn leaders(&mut self, name: &str) -> Result<Topic> {
         wait_for(&format!("the leaders of {name}"), PATIENCE, || {
-            Topic::from_metadata(name, self.metadata(name)?)
+            Topic::from_metadata(name, self.metadata(name)?, &self.security)
         })
     }
 
@@ -209,10 +215,16 @@ pub struct Topic {
     pub id: Uuid,
     /// The partitions that each broker leads, by its address.
     pub leaders: BTreeMap<String, Vec<i32>>,
+    /// How to connect to them.
+    pub security: Security,
 }
 
 impl Topic {
-    fn from_metadata(name: &str, metadata: MetadataResponse) -> Result<Option<Self>> {
+    fn from_metadata(
+        name: &str,
+        metadata: MetadataResponse,
+        security: &Security,
+    ) -> Result<Option<Self>> {
         let topic = sole(metadata.topics)?;
         if !is_ready(topic.error_code)? || topic.partitions.is_empty() {
             return Ok(None);
@@ -226,7 +238,16 @@ impl Topic {
             leaders.entry(format!("{host}:{port}")).or_default().push(partition.index);
         }
         leaders.values_mut().for_each(|partitions| partitions.sort_unstable());
-        Ok(Some(Self { name: name.into(), id: topic.topic_id, leaders }))
+        Ok(Some(Self {
+            name: name.into(),
+            id: topic.topic_id,
+            leaders,
+            security: security.clone(),
+        }))
+    }
+
+    pub fn connect(&self, leader: &str) -> Result<Session> {
+        Session::open_with(leader, &self.security)
     }
 
     pub fn partition_count(&self) -> usize {
@@ -246,7 +267,7 @@ impl Topic {
         let mut offsets = BTreeMap::new();
         for (address, partitions) in &self.leaders {
             let request = self.list_offsets(partitions, edge);
-            let mut session = Session::open(address)?;
+            let mut session = self.connect(address)?;
             let listed = wait_for(&format!("the offsets of {}", self.name), patience, || {
                 let listed = sole(session.call(&request)?.topics)?.partitions;
                 let fault = listed.iter().map(|it| it.error_code).find(|code| code.is_error());
@@ -277,7 +298,7 @@ impl Topic {
         let leader = self.leaders.iter().find(|(_, led)| led.contains(&partition));
         let (address, _) = leader.with_context(|| format!("there is no partition {partition}"))?;
         let request = self.fetch([(partition, from)].into_iter(), max_bytes);
-        let fetched = sole(sole(Session::open(address)?.call(&request)?.topics)?.partitions)?;
+        let fetched = sole(sole(self.connect(address)?.call(&request)?.topics)?.partitions)?;
         let code = fetched.error_code;
         ensure!(!code.is_error(), "partition {partition} refused a read at {from}: {code}");
         Ok(fetched.records.map(|it| it.into_bytes()).unwrap_or_default())

@@ -28,11 +28,7 @@ impl Inbox {
         if frame > MAX_FRAME_BYTES {
             return Err(io::Error::other(format!("a frame claims {frame} bytes")));
         }
-        let mut buffer = BytesMut::from(std::mem::take(&mut self.buffer));
-        if self.start > 0 {
-            buffer.copy_within(self.start..self.end, 0);
-            (self.start, self.end) = (0, self.end - self.start);
-        }
+        let mut buffer = self.reclaim();
         self.window = self.window.clamp(SMALLEST_READ, LARGEST_READ);
         let limit = self.window.max(frame);
         if buffer.len() < limit {
@@ -48,6 +44,24 @@ impl Inbox {
             self.window *= 2;
         }
         Ok(())
+    }
+
+    /// Takes bytes that have been read already.
+    pub fn append(&mut self, bytes: &[u8]) {
+        let mut buffer = self.reclaim();
+        buffer.truncate(self.end);
+        buffer.extend_from_slice(bytes);
+        (self.end, self.buffer) = (buffer.len(), buffer.freeze());
+    }
+
+    /// The buffer, with what has not been taken at its start.
+    fn reclaim(&mut self) -> BytesMut {
+        let mut buffer = BytesMut::from(std::mem::take(&mut self.buffer));
+        if self.start > 0 {
+            buffer.copy_within(self.start..self.end, 0);
+            (self.start, self.end) = (0, self.end - self.start);
+        }
+        buffer
     }
 
     /// The next whole frame, without its length. Take them all before the next [`Self::fill`].

@@ -19,6 +19,7 @@ pub enum Workload {
     Durable,
     Replicated,
     Drain,
+    Tls,
     ProduceCompressed,
     Partitions,
 }
@@ -30,7 +31,7 @@ impl Workload {
 
     pub fn partitions(self) -> usize {
         match self {
-            Self::Start | Self::Fanout => 1,
+            Self::Start | Self::Fanout | Self::Tls => 1,
             Self::ProduceBulk | Self::FetchBacklog | Self::Latency | Self::Drain => 4,
             Self::ProduceSmall | Self::Durable | Self::ProduceCompressed => 16,
             Self::Replicated => 96,
@@ -47,7 +48,7 @@ impl Workload {
     /// The consumers that each read every record as it is written.
     pub fn tail_readers(self) -> usize {
         match self {
-            Self::Latency => 1,
+            Self::Latency | Self::Tls => 1,
             Self::Fanout => 50,
             _ => 0,
         }
@@ -69,7 +70,7 @@ impl Workload {
             // With three leaders, about as many connections and logs as `produce-keyed` has.
             Self::Replicated => ProducerShape { connections: 32, ..Self::ProduceKeyed.producers() },
             Self::ProduceBulk => shape(4, KIB, 512 * KIB),
-            Self::FetchBacklog | Self::Drain => shape(4, KIB, 16 * KIB),
+            Self::FetchBacklog | Self::Drain | Self::Tls => shape(4, KIB, 16 * KIB),
             Self::Fanout => shape(1, 100, KIB),
             Self::Latency => shape(8, KIB, 0),
             Self::Start => shape(1, KIB, 0),

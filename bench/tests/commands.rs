@@ -159,6 +159,21 @@ fn the_replicated_row_checks_three_brokers_and_reports_latency() {
 }
 
 #[test]
+fn the_tls_row_counts_what_is_written_and_what_is_read() {
+    let mut compare = bench("compare --workload tls --only spliceway --only floor");
+    compare.args(["--quick", "--no-shared", "--seconds", "0.2", "--max-bytes", "8MiB"]);
+    let (_, saved) = results_of(&mut compare);
+    let row = &saved["workloads"][0];
+    for side in ["spliceway", "floor"] {
+        let run = &row["runs"][side][0];
+        assert_eq!(row[side], run["per_cpu_second"]);
+        let [mb, records] = ["MB/s", "records/s"].map(|it| run["details"][it].as_f64().unwrap());
+        // Each record of 1 KiB counts twice, and once with its share of a batch's framing.
+        assert!((2048.0..2100.0).contains(&(mb * 1e6 / records)), "{run}");
+    }
+}
+
+#[test]
 fn failover_moves_every_leader_and_reads_the_records_back() {
     let mut failover = bench("failover --only spliceway --scenario kill-quorum-leader");
     let (printed, saved) = results_of(&mut failover);

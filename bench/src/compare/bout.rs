@@ -165,7 +165,7 @@ impl<'a> Bout<'a> {
         let (produced, consumed) = (&outcome.tallies.produced, &outcome.tallies.consumed);
         match workload {
             Workload::FetchBacklog => sample.figure = sample.per_cpu_second,
-            Workload::Replicated => {
+            Workload::Replicated | Workload::Tls => {
                 sample.figure = sample.per_cpu_second;
                 sample.note("MB/s", sample.per_second);
             }
@@ -182,7 +182,7 @@ impl<'a> Bout<'a> {
             _ => {}
         }
         if let readers @ 1.. = workload.tail_readers() as u64 {
-            sample.note("records/s", sample.per_second);
+            sample.note("records/s", consumed.records as f64 / sample.seconds);
             let owed = readers * produced.records;
             ensure!(consumed.records == owed, "a consumer did not get every record");
         }
@@ -233,6 +233,7 @@ fn work_done(workload: Workload, outcome: &Outcome) -> f64 {
         | Workload::Memory
         | Workload::Replicated
         | Workload::Drain => produced.bytes as f64 / MB,
+        Workload::Tls => (produced.bytes + consumed.bytes) as f64 / MB,
         Workload::Fanout => consumed.records as f64,
         _ => produced.records as f64,
     }

@@ -14,6 +14,7 @@ use super::rig::{Placement, Rig};
 use super::sample::Side;
 use super::setup::Setup;
 use crate::cluster::{Layout, Session, Topic};
+use crate::workload::Workload;
 
 pub struct Broker {
     nodes: Vec<Node>,
@@ -37,11 +38,28 @@ impl Broker {
         nodes: usize,
         placement: Placement,
     ) -> Result<Self> {
-        let mut broker = Self::new(rig, setup, nodes)?;
-        broker.start(rig, placement)?;
-        broker.session()?;
-        broker.pause()?;
-        Ok(broker)
+        Self::new(rig, setup, nodes)?.stand_by(rig, placement)
+    }
+
+    /// The same, with the nodes and the listener that `workload` needs.
+    pub fn ready_for(
+        rig: &Rig,
+        setup: Setup,
+        workload: Workload,
+        placement: Placement,
+    ) -> Result<Self> {
+        let mut broker = Self::new(rig, setup, workload.replicas())?;
+        if workload == Workload::Tls {
+            broker.nodes[0].use_tls()?;
+        }
+        broker.stand_by(rig, placement)
+    }
+
+    fn stand_by(mut self, rig: &Rig, placement: Placement) -> Result<Self> {
+        self.start(rig, placement)?;
+        self.session()?;
+        self.pause()?;
+        Ok(self)
     }
 
     pub fn side(&self) -> Side {

@@ -16,6 +16,7 @@ use super::sample::Side;
 use super::setup::Setup;
 use crate::cluster::{PATIENCE, Session, Topic};
 use crate::interrupt::wait_for;
+use crate::tls::Keys;
 
 /// A node's place in its cluster.
 #[derive(Debug, Clone, Copy)]
@@ -49,6 +50,8 @@ pub struct Node {
     seats: Vec<Seat>,
     /// Where its output goes.
     pub log: PathBuf,
+    /// With these, its clients use TLS.
+    keys: Option<Keys>,
 }
 
 impl Node {
@@ -57,8 +60,15 @@ impl Node {
         let node = |&seat| {
             let dir = TempDir::new_in(parent)?;
             let log = dir.path().join("output");
-            let node =
-                Self { process: None, dir, setup: setup.clone(), seat, seats: seats.into(), log };
+            let node = Self {
+                process: None,
+                dir,
+                setup: setup.clone(),
+                seat,
+                seats: seats.into(),
+                log,
+                keys: None,
+            };
             fs::create_dir(node.data_dir())?;
             Ok(node)
         };
@@ -78,7 +88,22 @@ impl Node {
     }
 
     pub fn session(&self) -> Result<Session> {
-        Session::open(&self.address())
+        let security = self.keys.as_ref().map(|keys| keys.client.clone());
+        Session::open_with(&self.address(), &security.unwrap_or_default())
+    }
+
+    /// Before it is launched, and only for a node that runs alone.
+    pub fn use_tls(&mut self) -> Result<()> {
+        let keys = Keys::generate(self.dir.path())?;
+        let Seat { client, quorum, .. } = self.seat;
+        let listeners = format!("listeners=SSL://{client},CONTROLLER://{quorum}");
+        self.setup = self
+            .setup
+            .clone()
+            .with(&[&listeners])
+            .with(&keys.settings().each_ref().map(|it| &**it));
+        self.keys = Some(keys);
+        Ok(())
     }
 
     pub fn launch(&mut self, programs: &Programs, cores: &Cores) -> Result<()> {
@@ -109,7 +134,10 @@ impl Node {
         match &self.setup {
             Setup::Spliceway { settings } => {
                 command = tethered(programs.spliceway()?, cores)?;
-                command.args(["serve", "--listen", &self.address(), "--cores", &cores.list()]);
+                command.args(["serve", "--cores", &cores.list()]);
+                if self.keys.is_none() {
+                    command.args(["--listen", &self.address()]);
+                }
                 command.arg("--data-dir").arg(self.data_dir());
                 command.args(settings.iter().flat_map(|setting| ["--set", setting]));
                 if clustered {
@@ -133,6 +161,9 @@ impl Node {
                 command = tethered(std::env::current_exe()?, cores)?;
                 command.args(["floor", "--port", &port, "--dir"]).arg(self.data_dir());
                 command.args(self.floor_role());
+                if let Some(keys) = &self.keys {
+                    command.arg("--keystore").arg(&keys.keystore);
+                }
             }
         }
         Ok(command)

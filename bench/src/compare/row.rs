@@ -54,6 +54,7 @@ impl From<Workload> for Measure {
             Workload::Durable => ("records/s", Higher, Some("records"), 5.0),
             Workload::Replicated => ("MB/CPU-s", Higher, Some("MB"), 3.0),
             Workload::Drain => ("p99 ms", Lower, Some("MB"), 3.0),
+            Workload::Tls => ("MB/CPU-s", Higher, Some("MB"), 2.0),
             Workload::ProduceCompressed => ("records/s", Higher, Some("records"), 2.0),
             Workload::Partitions => ("s", Lower, Some("partitions"), 10.0),
         };

@@ -35,8 +35,8 @@ impl Contender {
 
 #[derive(Default)]
 pub struct Stable {
-    /// By their settings and their number of nodes.
-    kafkas: BTreeMap<(Profile, usize), Rc<Broker>>,
+    /// By their settings, their number of nodes, and whether they use TLS.
+    kafkas: BTreeMap<(Profile, usize, bool), Rc<Broker>>,
     /// The winner for each load so far, by its name and codec.
     winners: BTreeMap<(String, &'static str), Contender>,
 }
@@ -52,7 +52,7 @@ impl Stable {
         };
         let profiles = if rig.options.quick { &[tuned][..] } else { &[Profile::Stock, tuned] };
         let prepare = |&profile| {
-            let broker = self.kafka(rig, profile, load.workload.replicas())?;
+            let broker = self.kafka(rig, profile, load.workload)?;
             if let Some(relative) = relative {
                 warm(rig, &broker, relative.into())?;
             }
@@ -71,13 +71,14 @@ impl Stable {
         Ok(winner)
     }
 
-    fn kafka(&mut self, rig: &Rig, profile: Profile, nodes: usize) -> Result<Rc<Broker>> {
-        if let Some(broker) = self.kafkas.get(&(profile, nodes)) {
+    fn kafka(&mut self, rig: &Rig, profile: Profile, workload: Workload) -> Result<Rc<Broker>> {
+        let key = (profile, workload.replicas(), workload == Workload::Tls);
+        if let Some(broker) = self.kafkas.get(&key) {
             return Ok(broker.clone());
         }
         let setup = Setup::kafka(rig, profile).long_lived();
-        let broker = Rc::new(Broker::standing_by(rig, setup, nodes, Placement::Apart)?);
-        self.kafkas.insert((profile, nodes), broker.clone());
+        let broker = Rc::new(Broker::ready_for(rig, setup, workload, Placement::Apart)?);
+        self.kafkas.insert(key, broker.clone());
         Ok(broker)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::net::TcpStream;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, ensure};
 use rustix::net::{SendFlags, send};
@@ -61,13 +62,14 @@ impl Splicer {
         Ok(Self { reader, writer })
     }
 
-    /// Answers at once, from the first partition asked for and no other.
+    /// Answers at once, from the first partition asked for and no other. Without a `socket` to
+    /// splice into, the records are read into their place in `unsent`.
     pub fn fetch(
         &mut self,
         topics: &mut Topics,
         header: RequestHeader,
         request: FetchRequest,
-        socket: &TcpStream,
+        socket: Option<&TcpStream>,
         unsent: &mut Vec<u8>,
     ) -> Result<()> {
         let FetchTopic { topic_id, partitions, .. } = sole(request.topics)?;
@@ -76,9 +78,16 @@ impl Splicer {
         let log = topics.by_id(topic_id)?;
         log.flush()?;
         let region = log.region(index, Offset(fetch_offset), request.max_bytes as u64)?;
-        let records = Records::External((region.place.end - region.place.start) as usize);
-        let response = fetched(topic_id, index, log.end(index)?, records);
+        let length = (region.place.end - region.place.start) as usize;
+        let response = fetched(topic_id, index, log.end(index)?, Records::External(length));
         let mut before_records = sole(encode_response(unsent, header, &response))?.at;
+        let Some(socket) = socket else {
+            let rest = unsent.split_off(before_records);
+            unsent.resize(before_records + length, 0);
+            region.file.read_exact_at(&mut unsent[before_records..], region.place.start)?;
+            unsent.extend(rest);
+            return Ok(());
+        };
         while before_records > 0 {
             let sent = send(socket, &unsent[..before_records], SendFlags::MORE)?;
             unsent.drain(..sent);

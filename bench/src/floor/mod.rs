@@ -1,7 +1,8 @@
 //! The floor: what the machine can do with the same bytes if nothing else is asked of it.
 //!
-//! One thread receives, checksums, decompresses and writes, or splices. It serves only this
-//! program's generator, blocks wherever that is cheapest, and keeps nothing across a restart.
+//! One thread receives, checksums, decompresses and writes, or splices, or reads and encrypts.
+//! It serves only this program's generator, blocks wherever that is cheapest, and keeps nothing
+//! across a restart.
 
 mod control;
 mod data;
@@ -14,12 +15,14 @@ use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
 use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::io::retry_on_intr;
+use rustls::{ServerConfig, ServerConnection};
 use spliceway_protocol::ApiKey;
 use spliceway_protocol::batch::Decompressor;
 use spliceway_protocol::frame::{RequestHeader, decode_request, encode_response};
@@ -27,6 +30,7 @@ use spliceway_protocol::messages::ProduceRequest;
 use spliceway_protocol::wire::Wire;
 
 use crate::inbox::Inbox;
+use crate::tls::{self, Cipher};
 use crate::units::MIB;
 use control::Topics;
 use data::Splicer;
@@ -50,11 +54,15 @@ pub struct Floor {
     /// Be such a floor
     #[arg(long)]
     follow: bool,
+    /// Speak TLS, with the key and the certificate in this PEM file
+    #[arg(long, value_name = "FILE")]
+    keystore: Option<PathBuf>,
 }
 
 impl Floor {
     pub fn run(self) -> Result<()> {
         let followers = Followers::connect(&self.follower)?;
+        let tls = self.keystore.as_deref().map(tls::server_config).transpose()?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, self.port))?;
         println!("listening on {}", listener.local_addr()?);
         let mut server = Server {
@@ -79,7 +87,7 @@ impl Floor {
                     Some(peer) => server.receive(peer),
                     None => {
                         let (socket, _) = listener.accept()?;
-                        peers.insert(watch(&epoll, &socket)?, Peer::new(socket)?);
+                        peers.insert(watch(&epoll, &socket)?, Peer::new(socket, tls.clone())?);
                     }
                 }
             }
@@ -105,6 +113,7 @@ fn watch(epoll: &OwnedFd, socket: impl AsFd) -> Result<u64> {
 
 struct Peer {
     socket: TcpStream,
+    cipher: Option<Box<Cipher>>,
     inbox: Inbox,
     unsent: Vec<u8>,
     open: bool,
@@ -112,9 +121,17 @@ struct Peer {
 }
 
 impl Peer {
-    fn new(socket: TcpStream) -> Result<Self> {
+    fn new(socket: TcpStream, tls: Option<Arc<ServerConfig>>) -> Result<Self> {
         socket.set_nodelay(true)?;
-        Ok(Self { socket, inbox: Inbox::default(), unsent: Vec::new(), open: true, waiter: None })
+        let cipher = tls.map(ServerConnection::new).transpose()?.map(Cipher::new);
+        Ok(Self {
+            socket,
+            cipher,
+            inbox: Inbox::default(),
+            unsent: Vec::new(),
+            open: true,
+            waiter: None,
+        })
     }
 
     fn queue(&mut self, to: RequestHeader, response: impl Wire) {
@@ -123,7 +140,11 @@ impl Peer {
 
     /// False if the connection is over.
     fn respond(&mut self) -> bool {
-        let open = self.open && self.socket.write_all(&self.unsent).is_ok();
+        let open = self.open
+            && match &mut self.cipher {
+                Some(cipher) => cipher.send(&self.socket, &self.unsent).is_ok(),
+                None => self.socket.write_all(&self.unsent).is_ok(),
+            };
         self.unsent.clear();
         open
     }
@@ -159,7 +180,10 @@ impl Server {
     }
 
     fn receive(&mut self, peer: &mut Peer) {
-        peer.open = peer.inbox.fill(&peer.socket).is_ok();
+        peer.open = match &mut peer.cipher {
+            Some(cipher) => cipher.receive(&peer.socket, &mut peer.inbox).is_ok(),
+            None => peer.inbox.fill(&peer.socket).is_ok(),
+        };
         while let Some(frame) = peer.inbox.next_frame() {
             if let Err(error) = self.serve(&frame, peer) {
                 eprintln!("closing a connection: {error:#}");
@@ -194,7 +218,8 @@ impl Server {
                 if peer.waiter.is_some() {
                     self.waiting += 1;
                 } else {
-                    self.splicer.fetch(topics, to, request, &peer.socket, &mut peer.unsent)?;
+                    let socket = Some(&peer.socket).filter(|_| peer.cipher.is_none());
+                    self.splicer.fetch(topics, to, request, socket, &mut peer.unsent)?;
                 }
             }
             ApiKey::ApiVersions => peer.queue(to, control::api_versions()),

@@ -13,7 +13,7 @@ use spliceway_protocol::messages::{FetchRequest, FetchedPartition};
 use super::link::{Link, Poller, Token};
 use super::payload::send_time_of;
 use super::{CLIENT_ID, Tally, unix_time};
-use crate::cluster::{Edge, Session, Topic};
+use crate::cluster::{Edge, Topic};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Reading {
@@ -165,7 +165,7 @@ impl Consumers {
                     partitions.iter().filter(|&&it| it as usize % shape.connections == number);
                 let cursors: Vec<_> = own.filter_map(cursor).collect();
                 if !cursors.is_empty() {
-                    let session = Session::open(address)?;
+                    let session = topic.connect(address)?;
                     let version = session.version::<FetchRequest>()?;
                     connections.push(Connection {
                         link: poller.adopt(session, Token::Consumer(connections.len()))?,

@@ -11,9 +11,11 @@ use bytes::Bytes;
 use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, CreateFlags, Event, EventData, EventFlags};
 use rustix::io::Errno;
+use spliceway_protocol::client::Channel;
 
 use crate::cluster::Session;
 use crate::inbox::Inbox;
+use crate::tls::Cipher;
 
 /// Which connection an event is for.
 #[derive(Debug, Clone, Copy)]
@@ -48,11 +50,14 @@ impl Poller {
     }
 
     pub fn adopt(&self, session: Session, token: Token) -> Result<Link> {
-        let stream = session.into_stream()?;
+        let (stream, cipher) = match session.into_stream() {
+            Channel::Plain(stream) => (stream, None),
+            Channel::Tls(tls) => (tls.sock, Some(Cipher::new(tls.conn))),
+        };
         stream.set_nonblocking(true)?;
         epoll::add(&self.epoll, &stream, token.into(), EventFlags::IN)?;
         let epoll = self.epoll.clone();
-        Ok(Link { stream, inbox: Inbox::default(), epoll, token, awaits_room: false })
+        Ok(Link { stream, cipher, inbox: Inbox::default(), epoll, token, awaits_room: false })
     }
 
     /// Replaces `events` with as many as it has capacity for.
@@ -67,6 +72,7 @@ impl Poller {
 
 pub struct Link {
     stream: TcpStream,
+    cipher: Option<Box<Cipher>>,
     inbox: Inbox,
     epoll: Arc<OwnedFd>,
     token: Token,
@@ -76,11 +82,19 @@ pub struct Link {
 impl Link {
     /// Writes what the socket takes at once, which may be nothing.
     pub fn send(&mut self, bytes: &[u8]) -> Result<usize> {
-        unless_blocked(self.stream.write(bytes)).context("cannot send to the broker")
+        let sent = match &mut self.cipher {
+            Some(cipher) => cipher.send(&self.stream, bytes),
+            None => self.stream.write(bytes),
+        };
+        unless_blocked(sent).context("cannot send to the broker")
     }
 
     pub fn receive(&mut self) -> Result<()> {
-        unless_blocked(self.inbox.fill(&self.stream)).context("cannot receive from the broker")
+        let received = match &mut self.cipher {
+            Some(cipher) => cipher.receive(&self.stream, &mut self.inbox),
+            None => self.inbox.fill(&self.stream),
+        };
+        unless_blocked(received).context("cannot receive from the broker")
     }
 
     pub fn next_frame(&mut self) -> Option<Bytes> {

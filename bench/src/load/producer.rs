@@ -12,7 +12,7 @@ use super::link::{Link, Poller, Token};
 use super::schedule::{Pace, Schedule};
 use super::template::{Destination, Stamp, Template};
 use super::{Payload, Tally, unix_time};
-use crate::cluster::{Session, Topic};
+use crate::cluster::Topic;
 use crate::units::MIB;
 
 /// Kafka's default `socket.request.max.bytes`.
@@ -147,7 +147,7 @@ impl Producers {
         for number in numbers {
             let mut producer = None;
             for (route, (address, partitions)) in topic.leaders.iter().enumerate() {
-                let mut session = Session::open(address)?;
+                let mut session = topic.connect(address)?;
                 if producer.is_none() && shape.is_idempotent() {
                     producer = Some(session.new_producer_id()?);
                 }

@@ -149,7 +149,12 @@ mod tests {
     }
 
     fn assert_stamps_are_valid(payload: Payload, version: i16) {
-        let topic = Topic { name: "t".into(), id: Uuid([7; 16]), leaders: Default::default() };
+        let topic = Topic {
+            name: "t".into(),
+            id: Uuid([7; 16]),
+            leaders: Default::default(),
+            security: Default::default(),
+        };
         let shape = ProducerShape { payload, ..Default::default() };
         let mut template = Template::new(&shape, &topic, 2, version);
         for (correlation_id, sequence) in [(1, 0), (70_000, i32::MAX)] {

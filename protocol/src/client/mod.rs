@@ -68,6 +68,10 @@ impl<S: Read + Write> Client<S> {
         &mut self.stream
     }
 
+    pub fn into_stream(self) -> S {
+        self.stream
+    }
+
     pub fn call<R: Request>(
         &mut self,
         version: i16,

@@ -124,7 +124,7 @@ fn runs(rig: &Rig, load: Load, kafka: Option<Rc<Broker>>, placement: Placement) 
     }
     let mut brokers = Vec::from_iter(kafka);
     for setup in setups.into_iter().filter(|setup| rig.options.includes(setup.side())) {
-        let broker = Broker::standing_by(rig, setup, load.workload.replicas(), placement)?;
+        let broker = Broker::ready_for(rig, setup, load.workload, placement)?;
         warm(rig, &broker, load)?;
         brokers.push(Rc::new(broker));
     }

@@ -23,6 +23,7 @@ pub fn measure(rig: &Rig, stable: &mut Stable, workload: Workload) -> Result<Row
         | Workload::ProduceBulk
         | Workload::FetchBacklog
         | Workload::Durable
+        | Workload::Tls
         | Workload::Drain => loads::plain(rig, stable, workload.into())?,
         Workload::ProduceCompressed => return loads::compressed(rig, stable),
         Workload::Fanout => loads::fanout(rig, stable)?,
