@@ -1,5 +1,6 @@
 //! Listeners, TLS, SASL, the traffic between nodes, and the limits on strangers.
 
+mod clients;
 #[path = "../harness/mod.rs"]
 mod harness;
 mod limits;
