@@ -30,6 +30,13 @@ pub(super) fn is_out_of_reach(cx: &Context, image: &Image, broker: BrokerId) -> 
     known.is_some_and(|(listener, it)| !it.registration.endpoints.contains_key(&listener.port.name))
 }
 
+/// Whether the caller can be sent to any broker in `rack`.
+pub(super) fn reaches_rack(cx: &Context, rack: &str) -> bool {
+    let image = &cx.shard.catalog().image;
+    let is_there = |it: &&Broker| it.is_active() && it.registration.rack.as_deref() == Some(rack);
+    !image.brokers().filter(is_there).any(|broker| is_out_of_reach(cx, image, broker.id()))
+}
+
 /// Where admin clients send their requests. Any broker that they are told of will do.
 pub(super) fn controller_id(cx: &Context, listed: impl Iterator<Item = i32>) -> i32 {
     listed.min_by_key(|id| *id != cx.node().id.0).unwrap_or(-1)

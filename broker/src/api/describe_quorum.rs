@@ -26,7 +26,12 @@ pub(super) async fn handle(cx: &Context, request: DescribeQuorumRequest) -> Desc
                 topic_name: DescribeQuorumRequest::METADATA_TOPIC.into(),
                 partitions: vec![describe(&quorum)],
             }],
-            nodes: quorum.members.iter().filter(|member| member.is_voter).map(node).collect(),
+            nodes: quorum
+                .members
+                .iter()
+                .filter(|member| member.is_voter)
+                .map(|it| node(cx, it))
+                .collect(),
             ..Default::default()
         },
         Err(refusal) => refused(refusal),
@@ -70,9 +75,9 @@ fn describe(quorum: &Description) -> DescribedQuorum {
     }
 }
 
-fn node(member: &MemberStatus) -> QuorumNode {
-    let listener =
-        |Address { host, port }| QuorumListener { name: "CONTROLLER".into(), host, port };
+fn node(cx: &Context, member: &MemberStatus) -> QuorumNode {
+    let name = cx.node().settings.controller_listener_names.first().cloned().unwrap_or_default();
+    let listener = |Address { host, port }| QuorumListener { name, host, port };
     QuorumNode {
         node_id: member.id.node.0,
         listeners: Address::parse(&member.address).map(listener).into_iter().collect(),

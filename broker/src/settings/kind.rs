@@ -219,7 +219,10 @@ impl Kind {
             Self::Bool => "true or false".into(),
             Self::OneOf([words @ .., ""]) => format!("one of {}, or nothing", words.join(", ")),
             Self::OneOf(words) => format!("one of {}", words.join(", ")),
-            Self::AnyOf(words) => format!("a comma-separated list of {}", words.join(" and ")),
+            Self::AnyOf(words) => {
+                let (last, others) = words.split_last().expect("there is a choice");
+                format!("a comma-separated list of {} and {last}", others.join(", "))
+            }
             Self::Items(description, _) => description.into(),
             Self::Secret => "text, which is never shown".into(),
             Self::Text => "text without quotes".into(),

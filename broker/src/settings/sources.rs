@@ -11,7 +11,7 @@ use java_properties::{LineContent, PropertiesIter};
 
 use super::foreign::{self, REPLACED, Verdict};
 use super::scoped::{self, Scoped};
-use super::table::TOPIC_DEFAULTS;
+use super::table::{PEM_START, TOPIC_DEFAULTS};
 use super::{Given, Kind, Setting, Settings, closest, kraft, listeners};
 
 const PREFIX: &str = "SPLICEWAY_";
@@ -126,8 +126,9 @@ impl Loader {
         }
     }
 
-    /// A secret never comes here, since any text is one.
+    /// A secret comes here only under the wrong key, since its own takes any text.
     fn refuse(&mut self, setting: &Setting, name: &str, text: &str, place: &str) {
+        let text = if text.contains(PEM_START) { "[PEM]" } else { text };
         let expected = setting.kind.expected_with_units() + &setting.kind.suffix_hint();
         self.problems
             .push(format!("invalid value {text:?} for {name} {place}: expected {expected}"));

@@ -35,8 +35,11 @@ const AUTHORIZERS: &[&str] = &[
 const SELECTORS: &[&str] = &[RACK_AWARE, "org.apache.kafka.common.replica.LeaderSelector"];
 
 const MECHANISMS: &[&str] = &["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"];
+pub(super) const PEM_START: &str = "-----BEGIN";
 const PEM: Kind = Kind::OneOf(&["PEM"]);
-const FILES: Kind = Kind::Items("files, with commas and without quotes", super::kind::is_plain);
+const FILES: Kind = Kind::Items("names of files, with commas and without quotes", |item| {
+    super::kind::is_plain(item) && !item.contains(PEM_START)
+});
 const HTTPS: Kind = Kind::Items("https, or nothing", |item| item.eq_ignore_ascii_case("https"));
 
 macro_rules! settings {
@@ -251,7 +254,7 @@ settings! {
         /// The same, as a protocol.
         security_inter_broker_protocol: Option<String> =
             key("security.inter.broker.protocol", Kind::OneOf(PROTOCOLS)).otherwise("none");
-        /// The principals of all nodes, with semicolons. Nobody else may use the nodes' listener.
+        /// The principals of all nodes. Nobody else may use the nodes' listener.
         cluster_principals: Option<String> =
             key("cluster.principals", Kind::Principals).otherwise("with SASL, this node's own user");
         /// Time in which a new client must finish the TLS handshake and log in.

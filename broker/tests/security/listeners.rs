@@ -44,6 +44,7 @@ fn a_cluster_answers_with_the_callers_listener_and_leaves_out_who_lacks_it() {
     let mut cluster = Cluster::start_with(3, |id, node| {
         node.listeners(if id == 3 { &["PLAINTEXT"] } else { &["PLAINTEXT", "OUT"] })
             .set(MAP, "OUT:PLAINTEXT")
+            .set("broker.rack", id)
             .set("offsets.topic.num.partitions", 3)
     });
     let outer = [1, 2].map(|id| at(id, cluster.broker(id).listener("OUT")));
@@ -61,6 +62,16 @@ fn a_cluster_answers_with_the_callers_listener_and_leaves_out_who_lacks_it() {
     hints.extend(outside.ask(&requests::fetch(&topic, &[(0, 0)])).node_endpoints.pop());
     assert!(!hints.is_empty());
     hints.into_iter().for_each(|it| assert_eq!((it.node_id, it.host, it.port), outer[1]));
+
+    let everywhere = cluster.create_on("everywhere", &[&[1, 2, 3]], &[]);
+    cluster.produce(&everywhere, 0, &records::batch(["a"]));
+    let nearest = |client: &mut Connection, rack: &str| {
+        let fetch =
+            FetchRequest { rack_id: rack.into(), ..requests::fetch(&everywhere, &[(0, 0)]) };
+        client.ask(&fetch).topics[0].partitions[0].preferred_read_replica
+    };
+    assert_eq!(nearest(&mut cluster.connect(1), "3"), 3);
+    assert_eq!([nearest(&mut outside, "2"), nearest(&mut outside, "3")], [2, -1]);
 
     let coordinator_keys = ["a", "b", "c"].map(String::from).into();
     let find = FindCoordinatorRequest { coordinator_keys, ..Default::default() };

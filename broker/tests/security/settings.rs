@@ -33,6 +33,7 @@ const REFUSED: &str = "
     $TLS|ssl.keystore.location=$DIR/store.p12 => openssl pkcs12
     $TLS|ssl.keystore.location=$DIR/encrypted.pem => its key is encrypted
     $TLS|ssl.keystore.location=$CA => it holds no private key
+    ssl.keystore.location=-----BEGIN PRIVATE KEY----- hush => expected names of files
     $TLS|ssl.keystore.key=hush => give only one
     $TLS|ssl.client.auth=required => needs ssl.truststore.location
     $TLS|ssl.cipher.suites=TLS_RSA_WITH_RC4_128_MD5 => has none of TLS_AES_256_GCM_SHA384

@@ -126,6 +126,7 @@ fn client(cx: &Context, request: &FetchRequest) -> Client {
             |rack: &&str| !rack.is_empty() && settings.broker_rack.as_deref() != Some(rack);
         let rack =
             Some(&*request.rack_id).filter(is_far).filter(|_| settings.serves_from_followers());
+        let rack = rack.filter(|rack| brokers::reaches_rack(cx, rack));
         let may_use_followers = cx.version >= FIRST_VERSION_WITH_RACKS;
         return Client::Consumer { may_use_followers, rack: rack.map(Arc::from) };
     };
