@@ -3,13 +3,14 @@
 use std::fmt::Debug;
 use std::ops::RangeInclusive;
 
+use spliceway_protocol::batch::BatchHeader;
 use spliceway_protocol::client::ClientError;
 use spliceway_protocol::messages::*;
 use spliceway_protocol::sasl::ScramHash;
-use spliceway_protocol::{ApiKey, ErrorCode, Request, Uuid};
+use spliceway_protocol::{ApiKey, ErrorCode, Producer, Request, Uuid};
 
 use crate::harness::group_requests::{self as groups, Sender};
-use crate::harness::records::batch;
+use crate::harness::records::{batch, idempotent};
 use crate::harness::requests::{self, TIMEOUT_MS};
 use crate::harness::{Connection, Topic};
 use crate::requests::*;
@@ -161,14 +162,54 @@ fn offsets(topic: &Topic) -> Vec<Case> {
     ]
 }
 
+/// They come from a producer that nobody knows, and are answered at once.
 fn transactions(topic: &Topic) -> Vec<Case> {
-    let id = || topic.name.clone();
+    let (id, producer_id, producer_epoch) = (|| topic.name.clone(), 999_999, 0);
+    let topics = || vec![TxnTopic { name: id(), partitions: vec![0] }];
     let find = FindCoordinatorRequest { key_type: 1, ..groups::find_coordinator(&id()) };
-    let init = InitProducerIdRequest { transactional_id: Some(id()), ..Default::default() };
+    let add = add_partition(topic, producer_id);
+    let add_offsets = AddOffsetsToTxnRequest {
+        transactional_id: id(),
+        producer_id,
+        producer_epoch,
+        group_id: id(),
+    };
+    let offsets = TxnOffsetCommitTopic { name: id(), partitions: vec![Default::default()] };
+    let commit = TxnOffsetCommitRequest {
+        transactional_id: id(),
+        group_id: id(),
+        producer_id,
+        topics: vec![offsets],
+        ..Default::default()
+    };
+    let end =
+        EndTxnRequest { transactional_id: id(), producer_id, producer_epoch, committed: false };
+    let marker = TxnMarker { producer_id, topics: topics(), ..Default::default() };
     vec![
         case(TRANSACTION, find).of("a transaction").since(1),
-        case(TRANSACTION, init).of("a transaction"),
+        case(TRANSACTION, start_transactions(&id())).of("a transaction"),
+        case(TRANSACTION, transactional_write(topic, producer_id)).of("a transaction"),
+        Case { versions: 0..=3, ..case(TRANSACTION, add.clone()) },
+        case(CLUSTER, add).of("a false broker").since(4),
+        case(TRANSACTION, add_offsets),
+        case(TRANSACTION, commit),
+        case(TRANSACTION, end),
+        case(CLUSTER, WriteTxnMarkersRequest { markers: vec![marker] }),
+        case(TOPIC, DescribeProducersRequest { topics: topics() }),
+        case(TRANSACTION, DescribeTransactionsRequest { transactional_ids: vec![id()] }),
+        case(Refusal::Omission, ListTransactionsRequest::default()),
     ]
+}
+
+fn transactional_write(topic: &Topic, producer_id: i64) -> ProduceRequest {
+    let mut write = batch(["a"]);
+    write.header.attributes =
+        BatchHeader::transactional(Producer::new(producer_id, 0), 0).attributes;
+    let write = idempotent(write, producer_id, 0, 0);
+    ProduceRequest {
+        transactional_id: Some(topic.name.clone()),
+        ..requests::produce(topic, 0, write.to_bytes())
+    }
 }
 
 fn cluster(topic: &Topic) -> Vec<Case> {

@@ -4,7 +4,7 @@ use spliceway_protocol::ErrorCode;
 use spliceway_protocol::messages::*;
 use spliceway_protocol::sasl::ScramHash;
 
-use crate::harness::Connection;
+use crate::harness::{Connection, Topic};
 
 pub const PRODUCE_RATE: &str = "producer_byte_rate";
 pub const CONSUME_RATE: &str = "consumer_byte_rate";
@@ -112,4 +112,32 @@ pub fn delete_credential(user: &str, mechanism: i8) -> AlterUserScramCredentials
 pub fn describe_users(names: &[&str]) -> DescribeUserScramCredentialsRequest {
     let users = names.iter().map(|&name| UserName { name: name.into() });
     DescribeUserScramCredentialsRequest { users: Some(users.collect()) }
+}
+
+pub fn start_transactions(id: &str) -> InitProducerIdRequest {
+    let transactional_id = Some(id.into());
+    InitProducerIdRequest {
+        transactional_id,
+        transaction_timeout_ms: 600_000,
+        ..Default::default()
+    }
+}
+
+/// To the transaction that has the topic's name, in the fields of every version.
+pub fn add_partition(topic: &Topic, producer_id: i64) -> AddPartitionsToTxnRequest {
+    let transactional_id = topic.name.clone();
+    let topics = vec![TxnTopic { name: topic.name.clone(), partitions: vec![0] }];
+    let addition = TxnAddition {
+        transactional_id: transactional_id.clone(),
+        producer_id,
+        topics: topics.clone(),
+        ..Default::default()
+    };
+    AddPartitionsToTxnRequest {
+        transactions: vec![addition],
+        transactional_id,
+        producer_id,
+        producer_epoch: 0,
+        topics,
+    }
 }

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use spliceway_protocol::ErrorCode;
 use spliceway_protocol::messages::*;
 use spliceway_protocol::wire::Records;
+use spliceway_protocol::{ErrorCode, Uuid};
 
 use crate::harness::group_requests::Sender;
 use crate::harness::records::batch;
 use crate::harness::{Broker, Connection, Group, SHARD_COUNTS, Topic, eventually, requests};
 use crate::requests::{add_acls, remove_acls};
+use crate::site::Site;
 
 const DENIED: ErrorCode = ErrorCode::TOPIC_AUTHORIZATION_FAILED;
 
@@ -68,10 +69,16 @@ struct Member {
     sender: Sender,
     owned: Vec<TopicIdPartitions>,
     /// Every topic that it has ever been given.
-    seen: BTreeSet<spliceway_protocol::Uuid>,
+    seen: BTreeSet<Uuid>,
 }
 
 impl Member {
+    fn new(group: &Group, id: &str) -> Self {
+        group.coordinator();
+        let sender = group.outsider().called(id).in_generation(0);
+        Self { sender, owned: Vec::new(), seen: BTreeSet::new() }
+    }
+
     fn beat(&mut self, connection: &mut Connection) {
         let request = ConsumerGroupHeartbeatRequest {
             member_epoch: self.sender.generation,
@@ -87,8 +94,7 @@ impl Member {
         }
     }
 
-    fn await_topics(&mut self, broker: &Broker, topics: &[&Topic]) {
-        let mut connection = broker.connect();
+    fn await_topics(&mut self, mut connection: Connection, topics: &[&Topic]) {
         let expected = BTreeSet::from_iter(topics.iter().map(|topic| topic.id));
         eventually(&format!("the member has {topics:?}"), || {
             self.beat(&mut connection);
@@ -103,23 +109,41 @@ fn a_regular_expression_matches_only_topics_that_may_be_described() {
     let mut admin = broker.connect();
     let [web, secret] = ["logs.web", "logs.secret"].map(|name| admin.create_topic(name, 1, &[]));
     add_acls(&mut admin, ["DENY User:* * DESCRIBE TOPIC LITERAL logs.secret"]);
-    let group = Group::new("readers", [broker.address()]);
-    group.coordinator();
-    let sender = group.outsider().called("m").in_generation(0);
-    let mut member = Member { sender, owned: Vec::new(), seen: BTreeSet::new() };
-    member.await_topics(&broker, &[&web]);
+    let mut member = Member::new(&Group::new("readers", [broker.address()]), "m");
+    member.await_topics(broker.connect(), &[&web]);
 
     // The coordinator then knows the member, but not who it is.
     broker.terminate();
     broker.restart();
     let mut admin = broker.connect();
     let app = admin.create_topic("logs.app", 1, &[]);
-    member.await_topics(&broker, &[&web, &app]);
+    member.await_topics(broker.connect(), &[&web, &app]);
     assert!(!member.seen.contains(&secret.id));
 
     remove_acls(&mut admin, "ANY - - ANY ANY ANY -");
     add_acls(&mut admin, ["DENY User:* * ALL TOPIC LITERAL logs.web"]);
-    member.await_topics(&broker, &[&secret, &app]);
+    member.await_topics(broker.connect(), &[&secret, &app]);
+}
+
+#[test]
+fn members_that_share_an_expression_get_only_what_all_of_them_may_describe() {
+    let (_broker, site) = Site::spliceway();
+    let [web, secret] = ["logs.web", "logs.secret"].map(|it| site.admin().create_topic(it, 1, &[]));
+    site.add_users(["guest"]);
+    let rights = ["GROUP LITERAL readers", "TOPIC LITERAL logs.web"];
+    add_acls(&mut site.admin(), rights.map(|it| format!("ALLOW User:guest * READ {it}")));
+    let group = Group::new("readers", [site.trusted]);
+    let [mut admin, mut guest] = ["admin", "guest"].map(|id| Member::new(&group, id));
+    admin.await_topics(site.admin(), &[&web, &secret]);
+
+    let mut as_guest = site.log_in("guest");
+    guest.beat(&mut as_guest);
+    admin.await_topics(site.admin(), &[&web]);
+    guest.beat(&mut as_guest);
+    assert!(!guest.seen.contains(&secret.id));
+
+    as_guest.ask(&guest.sender.in_generation(-1).beat());
+    admin.await_topics(site.admin(), &[&web, &secret]);
 }
 
 #[test]

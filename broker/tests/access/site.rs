@@ -5,19 +5,23 @@ use std::cell::Cell;
 use std::net::{Ipv4Addr, SocketAddr};
 
 use spliceway_protocol::ErrorCode;
-use spliceway_protocol::messages::ScramCredentialUpsertion;
+use spliceway_protocol::messages::{FindCoordinatorRequest, ScramCredentialUpsertion};
 use spliceway_protocol::sasl::ScramHash;
 
+use crate::harness::group_requests::find_coordinator;
 use crate::harness::records::batch;
 use crate::harness::security::login;
-use crate::harness::{Broker, Connection, Group, Kafka, Topic, free_ports, requests};
-use crate::requests::{PASSWORD, credential, set_credentials};
+use crate::harness::{
+    Broker, Connection, Group, Kafka, Topic, accepted, eventually_ok, free_ports, requests,
+};
+use crate::requests::{PASSWORD, credential, set_credentials, start_transactions};
 
-const SETTINGS: [(&str, &str); 6] = [
+const SETTINGS: [(&str, &str); 7] = [
     ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"),
     ("super.users", "User:ANONYMOUS; User:root"),
     ("sasl.enabled.mechanisms", "SCRAM-SHA-256,SCRAM-SHA-512"),
     ("offsets.topic.num.partitions", "1"),
+    ("transaction.state.log.num.partitions", "1"),
     ("group.initial.rebalance.delay.ms", "0"),
     ("connection.failed.authentication.delay.ms", "0"),
 ];
@@ -77,7 +81,7 @@ impl Site {
         log_in(self.guarded, "SCRAM-SHA-256", user, PASSWORD).expect("the user may log in")
     }
 
-    /// For each name, a topic with a record, and a group that has read it.
+    /// For each name, a topic with a record, a group that has read it, and a transactional id.
     pub fn furnish(&self, names: &[impl AsRef<str>]) -> Vec<Topic> {
         let (mut admin, names) = (self.admin(), names.iter().map(AsRef::as_ref));
         admin
@@ -86,9 +90,20 @@ impl Site {
             let (topic, group) = (admin.await_topic(name), Group::new(name, [self.trusted]));
             admin.produce(&topic, 0, &batch(["a"]));
             group.commit(&group.outsider(), &topic, &[1]);
+            self.start_transactions(name);
             topic
         };
         names.map(furnish).collect()
+    }
+
+    /// Returns the id of the producer.
+    pub fn start_transactions(&self, id: &str) -> i64 {
+        let mut admin = self.admin();
+        eventually_ok("the coordinator of transactions answers", || {
+            admin.ask(&FindCoordinatorRequest { key_type: 1, ..find_coordinator(id) });
+            let started = admin.ask(&start_transactions(id));
+            accepted(started.error_code, started.producer_id)
+        })
     }
 
     /// Waits until earlier changes are in force. Kafka answers before they are, but it applies them

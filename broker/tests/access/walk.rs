@@ -29,6 +29,7 @@ fn state(site: &Site, topic: &Topic) -> String {
         admin.offsets(topic, 0),
         Group::new(SECRET, [site.trusted]).offsets(),
         admin.ask(&ListGroupsRequest::default()),
+        admin.ask(&DescribeTransactionsRequest { transactional_ids: vec![SECRET.into()] }),
         admin.ask(&AclFilter::default()),
         admin.ask(&describe_users(&[])),
         admin.ask(&DescribeClientQuotasRequest::default()),

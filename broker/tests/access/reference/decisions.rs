@@ -9,7 +9,7 @@ use super::Transcript;
 use crate::cases::{self, Case, Refusal};
 use crate::harness::group_requests::{Sender, describe_consumers};
 use crate::harness::{Topic, eventually, requests};
-use crate::requests::add_acls;
+use crate::requests::{add_acls, add_partition};
 use crate::site::Site;
 
 /// Each type of resource, the name that stands for all of them, and its operations.
@@ -27,6 +27,7 @@ const RIGHTS: [(&str, &str, &str); 4] = [
 pub fn run(site: &Site, transcript: &mut Transcript) {
     no_rights(site, transcript);
     hidden_assignments(site, transcript);
+    hidden_writes(site, transcript);
     random_patterns(site, transcript);
     single_rights(site, transcript);
 }
@@ -136,4 +137,21 @@ fn hidden_assignments(site: &Site, transcript: &mut Transcript) {
         &describe_consumers(&["watched"]),
     );
     transcript.ask("subscribing to a hidden topic", site.log_in("watcher"), &join);
+}
+
+/// And a transaction's names those that it writes.
+fn hidden_writes(site: &Site, transcript: &mut Transcript) {
+    let topic = site.admin().create_topic("written", 1, &[]);
+    add_acls(&mut site.admin(), ["ALLOW User:watcher * DESCRIBE TRANSACTIONAL_ID LITERAL written"]);
+    let add = add_partition(&topic, site.start_transactions(&topic.name));
+    transcript.note("adding a topic", &site.admin().call(3, &add).unwrap());
+    site.settle();
+    let describe = DescribeTransactionsRequest { transactional_ids: vec![topic.name] };
+    for (who, mut connection) in [("all", site.admin()), ("no", site.log_in("watcher"))] {
+        let described = connection.ask(&describe).transaction_states.remove(0);
+        transcript.note(
+            format!("a transaction, with {who} topics"),
+            &(described.error_code, described.topics),
+        );
+    }
 }
