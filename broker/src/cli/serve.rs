@@ -51,9 +51,9 @@ pub(super) fn sources(arguments: &ArgMatches) -> Sources {
 
 pub(super) fn run(arguments: &ArgMatches) -> Result<(), Failure> {
     let read = sources(arguments).read();
-    let (settings, ignored) = read.map_err(|error| Failure::Usage(error.into()))?;
+    let (settings, warnings) = read.map_err(|error| Failure::Usage(error.into()))?;
     logging::start(&settings);
-    ignored.iter().for_each(|sentence| tracing::warn!("{sentence}"));
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let is_json = settings.logs_json();
     crate::server::run(settings).map_err(|error| {
         if is_json {

@@ -15,7 +15,8 @@ pub(super) const IGNORED: &[(&str, &str)] = &[
         "for the JVM's buffers and providers",
         "log.cleaner.io.buffer.size log.cleaner.io.buffer.load.factor offsets.load.buffer.size \
          transaction.state.log.load.buffer.size group.coordinator.cached.buffer.max.bytes \
-         replica.socket.receive.buffer.bytes ssl.keymanager.algorithm ssl.trustmanager.algorithm",
+         replica.socket.receive.buffer.bytes ssl.keymanager.algorithm ssl.trustmanager.algorithm \
+         ssl.protocol ssl.secure.random.implementation",
     ),
     (
         "for JMX and Java's reporters, where Spliceway has metrics.listen",
@@ -80,6 +81,8 @@ pub(super) const FIXED: &[(&str, &str, &str)] = &[
     ("log.cleaner.enable", "true", "compacted topics are always compacted"),
     ("log.local.retention.bytes", "-2", NO_TIERS),
     ("log.local.retention.ms", "-2", NO_TIERS),
+    ("max.connection.creation.rate", "2147483647", "only the number of connections is limited"),
+    ("max.decompressed.message.bytes", "2147483639", "the limit is max.decompressed.batch.bytes"),
     ("principal.builder.class", PRINCIPAL_BUILDER, NO_PLUGINS),
     ("remote.log.storage.system.enable", "false", NO_TIERS),
     ("ssl.key.password", "", ONLY_PEM),

@@ -30,12 +30,16 @@ pub(super) fn check(settings: &Settings, ignored: &BTreeMap<String, String>) -> 
             Err(format!("with {ROLES}=broker this node belongs to a cluster: {LIST_VOTERS}"))
         }
         [] => Ok(()),
-        [only] if Address::parse(only).is_some_and(|address| is_this_node(&address)) => Ok(()),
+        [only] if Address::parse(only).is_some_and(|address| is_this_node(settings, &address)) => {
+            Ok(())
+        }
         _ => Err(format!("{BOOTSTRAP} names other nodes, but not their ids: {LIST_VOTERS}")),
     }
 }
 
-/// Only an address of this host can be bound.
-fn is_this_node(controller: &Address) -> bool {
-    UdpSocket::bind((controller.host.as_str(), 0)).is_ok()
+/// Several nodes may share a host, and only an address of this host can be bound.
+fn is_this_node(settings: &Settings, controller: &Address) -> bool {
+    let port = format!(":{}", controller.port);
+    settings.listeners.iter().flatten().any(|listener| listener.ends_with(&port))
+        && UdpSocket::bind((controller.host.as_str(), 0)).is_ok()
 }

@@ -44,11 +44,14 @@ impl Sources {
         self.read().map(|(settings, _)| settings)
     }
 
-    /// The settings, and sentences that name the keys which were ignored.
+    /// The settings, and warnings, such as of keys that were ignored.
     pub fn read(self) -> Result<(Settings, Vec<String>), InvalidSettings> {
-        let mut loader = Loader::default();
+        let (mut loader, mut notes) = (Loader::default(), Vec::new());
         if let Some(path) = &self.file {
             loader.read_file(path);
+            if loader.source.0.is_empty() && loader.ignored.is_empty() {
+                notes.push(format!("{} gives no settings", path.display()));
+            }
         }
         loader.finish_source();
         for (name, value) in &self.variables {
@@ -69,7 +72,8 @@ impl Sources {
             loader.problems = checked.map_or_else(|it| vec![it], |()| settings.scope_problems());
         }
         if loader.problems.is_empty() {
-            Ok((settings, name_ignored(&loader.ignored)))
+            notes.extend(name_ignored(&loader.ignored));
+            Ok((settings, notes))
         } else {
             Err(InvalidSettings(loader.problems))
         }

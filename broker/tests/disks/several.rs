@@ -28,6 +28,7 @@ impl TwoDisks {
     fn new(format: Format, configs: &[(&str, &str)]) -> Self {
         let image = Image::new(format);
         let builder = Broker::builder().arg("--data-dir").arg(image.data_dir());
+        let builder = builder.set("metrics.listen", "127.0.0.1:0");
         let broker = builder.set("queued.max.request.bytes", "4MiB").start();
         let topic = broker.connect().create_topic("spread", PARTITIONS, configs);
         let (on_host, on_image): (Vec<_>, Vec<_>) =
@@ -61,6 +62,10 @@ impl TwoDisks {
             assert_eq!(connection.fetch(&self.topic, partition, 0), Err(failed));
         }
         assert!(self.broker.log().contains(self.image.data_dir().to_str().unwrap()));
+        let lost = self.on_image.len();
+        let offline =
+            [("directory_online", 1), ("offline_replicas", lost), ("offline_partitions", lost)];
+        self.broker.await_metrics(&offline);
     }
 
     #[track_caller]
@@ -178,6 +183,7 @@ fn frozen_directory_holds_up_no_other(format: Format) {
             spared.run_undisturbed(address, || {
                 eventually("the floods end", || floods.iter().all(|flood| flood.is_finished()));
                 eventually("the stall is seen", || disks.broker.log().contains("not completing"));
+                disks.broker.await_metrics(&[("directory_stalled", 1), ("ready", 1)]);
                 // So many files that some share a kernel worker's hash bucket with a frozen one.
                 disks.use_new_topic("during-the-freeze", 200);
                 let large = disks.broker.connect().create_topic("large", 1, &[]);

@@ -113,13 +113,15 @@ fn block_io_uring(command: &mut Command) {
 #[test]
 fn blocked_io_uring_is_refused_before_anything_is_written() {
     let scratch = TempDir::new().unwrap();
-    let mut command = Command::new("timeout");
-    command.arg(PATIENCE.as_secs().to_string()).current_dir(&scratch);
-    command.args([PROGRAM, "serve", "--listen", "127.0.0.1:0"]);
-    block_io_uring(&mut command);
-    let output = command.output().unwrap();
-    let stderr = String::from_utf8(output.stderr).unwrap();
-    assert_advises(Refusal { status: output.status, stderr }, &["io_uring", "seccomp"]);
+    for subcommand in ["serve", "doctor"] {
+        let mut command = Command::new("timeout");
+        command.arg(PATIENCE.as_secs().to_string()).current_dir(&scratch);
+        command.args([PROGRAM, subcommand, "--listen", "127.0.0.1:0"]);
+        block_io_uring(&mut command);
+        let output = command.output().unwrap();
+        let stderr = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert_advises(Refusal { status: output.status, stderr }, &["io_uring", "seccomp"]);
+    }
     assert!(entries(scratch.path()).is_empty());
 }
 

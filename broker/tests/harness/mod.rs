@@ -18,6 +18,7 @@ pub mod records;
 pub mod requests;
 pub mod security;
 pub mod transactor;
+pub mod web;
 
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};

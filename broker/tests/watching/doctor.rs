@@ -32,6 +32,13 @@ fn it_fails_exactly_when_a_start_does() {
     assert_shows(&failures("--memlock=65536", &[]), &["64.00 KiB", "LimitMEMLOCK="]);
     assert_shows(&failures(plenty, &["--cores", "8000"]), &["choose --cores among"]);
     assert_shows(&failures(plenty, &["--set", "shrads=1"]), &["did you mean shards?"]);
+    let keyless = [
+        "--listener-security-protocol-map",
+        "PLAINTEXT:SSL",
+        "--ssl-keystore-location",
+        "missing.pem",
+    ];
+    assert_shows(&failures(plenty, &keyless), &["on the listener PLAINTEXT"]);
     let file = tempfile::NamedTempFile::new().unwrap();
     let below_a_file = file.path().join("metadata");
     let arguments = ["--metadata-log-dir", below_a_file.to_str().unwrap()];

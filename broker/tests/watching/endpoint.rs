@@ -4,8 +4,8 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use crate::harness::records::batch;
+use crate::harness::web::{Page, await_answer, exchange, get};
 use crate::harness::{Broker, Cluster, PATIENCE, Port, assert_shows, entries, status_field};
-use crate::web::{Page, await_answer, exchange, get};
 use crate::{start, watched};
 
 #[test]

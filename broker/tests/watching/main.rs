@@ -8,9 +8,9 @@ mod doctor;
 mod endpoint;
 mod logs;
 mod prometheus;
+mod properties;
 mod replicated;
 mod top;
-mod web;
 
 use std::process::Command;
 

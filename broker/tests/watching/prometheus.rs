@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::harness::records::batch;
+use crate::harness::web::get;
 use crate::harness::{Group, Process, eventually_ok, free_ports, repository, run, run_with_input};
-use crate::web::get;
 use crate::{NASTY, start};
 
 fn read(path: &str) -> String {

@@ -1,12 +1,17 @@
 //! The figures of a cluster, while its brokers fail and return.
 
 use crate::harness::records::batch;
+use crate::harness::security::Authority;
 use crate::harness::{Cluster, Group, eventually};
 use crate::watched;
 
 #[test]
 fn a_coordinator_knows_the_lag_on_partitions_that_it_does_not_hold() {
-    let mut cluster = Cluster::start_with(3, |_, node| watched(node));
+    let authority = Authority::new();
+    let mut cluster = Cluster::start_with(3, |_, node| {
+        let node = watched(node).set("listener.security.protocol.map", "CONTROLLER:SSL");
+        node.certified(&authority, "/CN=node").set("cluster.principals", "User:CN=node")
+    });
     let topic = cluster.create_on("orders", &[&[1], &[2], &[3]], &[]);
     (0..3).for_each(|index| _ = cluster.produce(&topic, index, &batch(["x"; 10])));
     let group = Group::new("billing", (1..=3).map(|id| cluster.address(id)));

@@ -4,6 +4,7 @@ mod cpu;
 mod disks;
 mod kernel;
 mod limits;
+mod listeners;
 
 use std::fmt;
 use std::io::{self, Write};
@@ -21,7 +22,7 @@ const SHOWN_FLAGS: [&str; 5] = ["config", "set", "log.dirs", "cores", "shards"];
 
 const AFTER_HELP: &str = "\
 It takes every flag and variable of `spliceway serve`, and judges the host for those settings. Run \
-it as the broker's user, in its container or unit. It exits with 1 if the broker would not start.";
+it as the broker's user, in its container or unit. It exits with 1 if a check fails.";
 
 pub(super) fn command() -> Command {
     let json = Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print JSON");
@@ -56,7 +57,11 @@ fn examine(sources: Sources) -> anyhow::Result<Vec<Finding>> {
     let allowed = host::allowed_cores()?;
     let cores = settings.cores.as_ref().unwrap_or(&allowed);
     let shards = settings.shards.unwrap_or(cores.len());
-    findings.extend([kernel::version(), kernel::io_uring(&settings)]);
+    findings.extend([
+        listeners::examine(&settings),
+        kernel::version(),
+        kernel::io_uring(&settings),
+    ]);
     findings.extend([cpu::cores(cores, &allowed, shards), cpu::quota(shards.min(cores.len()))]);
     findings.extend([limits::descriptors(shards), limits::memlock(), limits::maps()]);
     findings.push(limits::pipes(&settings, shards));
@@ -70,8 +75,8 @@ fn examine(sources: Sources) -> anyhow::Result<Vec<Finding>> {
 fn read_settings(sources: Sources) -> (Settings, Vec<Finding>) {
     let check = Check("settings");
     match sources.read() {
-        Ok((settings, ignored)) => {
-            let notes = ignored.into_iter().map(|sentence| check.ok(sentence));
+        Ok((settings, notes)) => {
+            let notes = notes.into_iter().map(|note| check.ok(note));
             (settings, [check.ok("valid")].into_iter().chain(notes).collect())
         }
         Err(problems) => {

@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 
-use crate::harness::{Broker, PATIENCE, eventually_ok};
+use super::{Broker, PATIENCE, eventually_ok};
 
 /// The status and the body.
 pub fn exchange(address: SocketAddr, request: &[u8]) -> io::Result<(u16, String)> {
