@@ -4,6 +4,8 @@ use std::fmt::Display;
 
 use spliceway_protocol::BrokerId;
 
+pub use crate::logging::printable as plain;
+
 /// How many names a sentence lists.
 const MAX_NAMES: usize = 5;
 
@@ -18,18 +20,6 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [Stri
         cells.collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
-}
-
-/// Text from a client, with nothing left that a terminal would act on.
-pub fn plain(text: &str) -> String {
-    let mut plain = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character.is_control() {
-            true => plain.extend(character.escape_default()),
-            false => plain.push(character),
-        }
-    }
-    plain
 }
 
 /// A table, or the sentence `if_empty`.

@@ -12,7 +12,7 @@ use super::{Source, Traffic};
 use crate::catalog::Catalog;
 use crate::engine::{self, Load};
 use crate::group::Survey;
-use crate::partition::Partition;
+use crate::partition::{Partition, Visible};
 use crate::shard::Shard;
 
 /// What all groups together may add to a scrape.
@@ -39,7 +39,8 @@ pub(super) struct Report {
 pub(super) struct Logs {
     pub count: usize,
     pub sizes: HashMap<Uuid, u64>,
-    /// Of the partitions that it leads.
+    /// This and the rest are of the partitions that it leads.
+    pub unstable_records: HashMap<Uuid, i64>,
     pub high_watermarks: Vec<(PartitionId, Offset)>,
     pub max_follower_lag: i64,
 }
@@ -76,6 +77,10 @@ impl Logs {
         *self.sizes.entry(partition.id.topic).or_default() += size;
         if partition.check_leader().is_err() {
             return;
+        }
+        if let Ok(stable) = partition.limit(Visible::Stable) {
+            let unstable = (partition.high_watermark() - stable).max(0);
+            *self.unstable_records.entry(partition.id.topic).or_default() += unstable;
         }
         let replica = partition.replica();
         if replica.is_high_watermark_current() {

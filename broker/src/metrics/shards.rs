@@ -72,5 +72,7 @@ pub(super) fn write_topics(reports: &[&Report], image: &Image, page: &mut Page) 
         page.put_summary(APPEND_DURATION, &labels, time.as_secs_f64(), sum(|it| it.appends.get()));
         let size: u64 = reports.iter().filter_map(|it| it.logs.sizes.get(&topic.id)).sum();
         page.put(TOPIC_SIZE, &labels, size);
+        let unstable = reports.iter().filter_map(|it| it.logs.unstable_records.get(&topic.id));
+        page.put(UNSTABLE_RECORDS, &labels, unstable.sum::<i64>());
     }
 }

@@ -123,6 +123,9 @@ metrics! {
         /// Time of a leader's appends, with any sync that the topic asks for, and without the wait
         /// for followers.
         APPEND_DURATION: Summary "spliceway_topic_append_duration_seconds" [topic];
+        /// Records in the partitions that this node leads which an open transaction keeps from
+        /// read_committed consumers.
+        UNSTABLE_RECORDS: Gauge "spliceway_topic_unstable_records" [topic];
         /// Size of the topic's replicas on this node.
         TOPIC_SIZE: Gauge "spliceway_topic_size_bytes" [topic];
     }

@@ -45,14 +45,13 @@ fn tables() -> Result<String, std::fmt::Error> {
 fn foreign_tables(page: &mut String) -> std::fmt::Result {
     writeln!(page, "\n## Kafka's settings that are ignored\n\n| They are | Keys |\n|---|---|")?;
     for (reason, keys) in IGNORED {
-        let keys = keys.split(' ').filter(|key| Setting::find(key).is_none());
-        writeln!(page, "| {reason} | `{}` |", keys.collect::<Vec<_>>().join("`, `"))?;
+        writeln!(page, "| {reason} | `{}` |", keys.replace(' ', "`, `"))?;
     }
     writeln!(
         page,
         "\n## Kafka's settings with one value\n\n| Key | Value | Since |\n|---|---|---|"
     )?;
-    for (key, only, why) in FIXED.iter().filter(|(key, ..)| Setting::find(key).is_none()) {
+    for (key, only, why) in FIXED {
         let only = if only.is_empty() { "empty".into() } else { format!("`{only}`") };
         writeln!(page, "| `{key}` | {only} | {why} |")?;
     }

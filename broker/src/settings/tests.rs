@@ -76,6 +76,11 @@ fn no_name_is_used_twice() {
 }
 
 #[test]
+fn no_setting_is_also_listed_as_foreign() {
+    assert_eq!(foreign::keys().find(|key| Setting::find(key).is_some()), None);
+}
+
+#[test]
 fn settings_of_groups_must_agree_with_each_other() {
     for conflict in [
         "group.min.session.timeout.ms=1h",

@@ -3,6 +3,7 @@
 use spliceway_protocol::ErrorCode;
 
 use crate::harness::records::{batch, noise};
+use crate::harness::transactor::{Generation, Transactor};
 use crate::harness::{Broker, Group, Load, SHARD_COUNTS, eventually, requests};
 use crate::{start, watched};
 
@@ -77,6 +78,19 @@ fn lag_follows_writes_and_commits() {
     broker.await_metrics(&[(lag, 13)]);
     group.commit(&member, &topic, &[i64::MAX, i64::MAX, -1]);
     broker.await_metrics(&[(lag, 0), ("group_unmeasured_partitions", 0)]);
+}
+
+#[test]
+fn an_open_transaction_shows_what_it_holds_back() {
+    let broker = watched(Broker::builder()).set("transaction.state.log.num.partitions", 1).start();
+    let mut client = broker.connect();
+    let topic = client.create_topic("orders", 1, &[]);
+    let mut producer = Transactor::new("slow", Generation::Implicit).start(&mut client);
+    producer.write(&mut client, &topic, 0, batch(["x"; 2]));
+    client.produce(&topic, 0, &batch(["x"; 5]));
+    broker.await_metrics(&[("topic_unstable_records", 7)]);
+    producer.finish(&mut client, true);
+    broker.await_metrics(&[("topic_unstable_records", 0)]);
 }
 
 #[test]

@@ -5,7 +5,9 @@ use std::net::TcpStream;
 
 use crate::harness::records::batch;
 use crate::harness::web::{Page, await_answer, exchange, get};
-use crate::harness::{Broker, Cluster, PATIENCE, Port, assert_shows, entries, status_field};
+use crate::harness::{
+    Broker, Cluster, PATIENCE, Port, assert_shows, entries, eventually, status_field,
+};
 use crate::{start, watched};
 
 #[test]
@@ -70,6 +72,8 @@ impl Frozen {
             Self(named.map(|task| status_field(task, "Pid").parse().unwrap()).min().unwrap());
         thread.trace(libc::PTRACE_SEIZE);
         thread.trace(libc::PTRACE_INTERRUPT);
+        let task = broker.proc_dir().join(format!("task/{}", thread.0));
+        eventually("the thread has stopped", || status_field(&task, "State").starts_with('t'));
         thread
     }
 

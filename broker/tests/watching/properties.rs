@@ -80,9 +80,9 @@ fn no_key_of_kafka_is_unknown_and_only_security_stops_a_default() {
     assert!(defaults.lines().count() > 300);
     let mut problems = problems(&defaults);
     assert_shows(&problems.concat(), &["sasl.kerberos.kinit.cmd"]);
-    assert!(!problems.iter().any(|it| it.contains("unknown") && !it.contains(" transaction")));
+    assert!(!problems.iter().any(|it| it.contains("unknown")));
     // A key without a default is listed with an empty value, which Kafka would refuse too.
-    let excuses = [" sasl.", " ssl.", " delegation.", "invalid value \"\"", " transaction"];
+    let excuses = [" sasl.", " ssl.", " delegation.", "invalid value \"\""];
     problems.retain(|problem| !excuses.iter().any(|excuse| problem.contains(excuse)));
     assert_eq!(problems, [""; 0]);
 }

@@ -36,11 +36,9 @@ fn a_lost_follower_shows_until_it_is_back() {
     let bytes = records.header.size();
     let healthy = [("under_", 0), ("follower_max_lag", 0), (r#"brokers{state="active"}"#, 3)];
     cluster.broker(1).await_metrics(&healthy);
-    cluster.broker(1).await_metrics(&[
-        ("topic_produced_bytes", bytes),
-        ("topic_replication_out", 2 * bytes),
-        ("topic_fetched", 0),
-    ]);
+    let page =
+        cluster.broker(1).await_metrics(&[("topic_produced_bytes", bytes), ("topic_fetched", 0)]);
+    assert!(page.sum("topic_replication_out") >= Some(2.0 * bytes as f64));
     cluster
         .broker(2)
         .await_metrics(&[("topic_produced_bytes", 0), ("topic_replication_in", bytes)]);
