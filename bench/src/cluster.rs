@@ -42,6 +42,11 @@ impl From<Layout> for CreatableTopic {
     }
 }
 
+pub enum CoordinatorOf {
+    Group = 0,
+    Transaction = 1,
+}
+
 /// A blocking connection that speaks the newest versions that both ends know.
 pub struct Session {
     client: Client<Channel<TcpStream>>,
@@ -93,6 +98,17 @@ impl Session {
 
     pub fn into_stream(self) -> Channel<TcpStream> {
         self.client.into_stream()
+    }
+
+    /// Connects to a coordinator, once there is one.
+    pub fn coordinator(&mut self, of: CoordinatorOf, key: &str) -> Result<Self> {
+        let (key_type, coordinator_keys) = (of as i8, vec![key.into()]);
+        let request = FindCoordinatorRequest { key_type, coordinator_keys, ..Default::default() };
+        let found = wait_for("a coordinator", PATIENCE, || {
+            let found = sole(self.call(&request)?.coordinators)?;
+            Ok(is_ready(found.error_code)?.then_some(found))
+        })?;
+        Self::open(&format!("{}:{}", found.host, found.port))
     }
 
     pub fn new_producer_id(&mut self) -> Result<ProducerId> {

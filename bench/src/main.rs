@@ -34,6 +34,8 @@ enum Command {
     Failover(compare::Failover),
     /// Start both brokers, and time consumer groups: first records, rebalances and commits
     Groups(compare::Groups),
+    /// Start both brokers, and measure committed transactions a second and their latency
+    Transactions(compare::Transactions),
     /// Print a saved comparison as Markdown
     Report(compare::ShowReport),
     #[command(hide = true)]
@@ -53,6 +55,7 @@ fn run(command: Command) -> Result<()> {
         Command::Compare(compare) => interrupt::install().and_then(|()| compare.run()),
         Command::Failover(failover) => interrupt::install().and_then(|()| failover.run()),
         Command::Groups(groups) => interrupt::install().and_then(|()| groups.run()),
+        Command::Transactions(it) => interrupt::install().and_then(|()| it.run()),
         Command::Report(report) => report.run(),
         Command::Floor(floor) => floor.run(),
         Command::Tether(tether) => tether.run(),

@@ -7,7 +7,7 @@ use spliceway_protocol::group::{
 use spliceway_protocol::messages::*;
 use spliceway_protocol::{ErrorCode, Request};
 
-use crate::cluster::{PATIENCE, Session, Topic, is_ready, sole};
+use crate::cluster::{CoordinatorOf, PATIENCE, Session, Topic, is_ready, sole};
 use crate::interrupt::wait_for;
 
 /// The longest that brokers allow by default, since members send no heartbeats between runs.
@@ -26,13 +26,7 @@ pub struct Member {
 impl Member {
     /// Connects to the group's coordinator, once that is ready.
     pub fn connect(bootstrap: &mut Session, group: &str) -> Result<Self> {
-        let request =
-            FindCoordinatorRequest { coordinator_keys: vec![group.into()], ..Default::default() };
-        let found = wait_for("a coordinator", PATIENCE, || {
-            let found = sole(bootstrap.call(&request)?.coordinators)?;
-            Ok(is_ready(found.error_code)?.then_some(found))
-        })?;
-        let session = Session::open(&format!("{}:{}", found.host, found.port))?;
+        let session = bootstrap.coordinator(CoordinatorOf::Group, group)?;
         Ok(Self {
             session,
             group: group.into(),

@@ -121,7 +121,22 @@ fn in_fanout_every_consumer_gets_every_record() {
 #[test]
 fn groups_refuses_an_option_that_it_would_ignore() {
     let complaint = complaint_of(&mut bench("groups --partitions 5"));
-    assert!(complaint.contains("apply only to `compare`"), "{complaint}");
+    assert!(complaint.contains("--partitions does not apply"), "{complaint}");
+}
+
+#[test]
+fn transactions_are_paced_and_read_back() {
+    let mut transactions = bench("transactions --only spliceway --quick --no-shared");
+    let (_, saved) =
+        results_of(transactions.args(["--seconds", "0.1495", "--latency-rate", "1000"]));
+    let [flat_out, paced, _] = &saved["workloads"].as_array().unwrap()[..] else {
+        panic!("{saved}")
+    };
+    assert!(flat_out["spliceway"].as_f64().unwrap() > 0.0);
+    let run = &paced["runs"]["spliceway"][0];
+    let commits = run["per_second"].as_f64().unwrap() * run["seconds"].as_f64().unwrap();
+    assert_eq!(commits.round(), 150.0);
+    assert_eq!(paced["spliceway"], run["details"]["p99 ms"]);
 }
 
 #[test]

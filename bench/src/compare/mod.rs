@@ -1,11 +1,12 @@
 //! The comparison with Apache Kafka. `docs/benchmarks.md` gives the method.
 //!
 //! A row (`rows`) takes samples (`sample`) of brokers (`broker`) that are paused except during
-//! their own runs (`bout`). `row` turns the samples into a verdict. `failover` and `groups` are
-//! commands of their own, on the same nodes (`node`).
+//! their own runs (`bout`). `row` turns the samples into a verdict. `failover`, `groups` and
+//! `transactions` are commands of their own, on the same nodes (`node`).
 
 mod bout;
 mod broker;
+mod drill;
 mod failover;
 mod groups;
 mod host;
@@ -23,6 +24,7 @@ mod rows;
 mod sample;
 mod setup;
 mod stable;
+mod transactions;
 mod warm;
 
 use std::path::PathBuf;
@@ -35,6 +37,7 @@ pub use failover::{Failover, Pressure};
 pub use groups::Groups;
 pub use process::Tether;
 pub use report::ShowReport;
+pub use transactions::Transactions;
 
 use crate::interrupt;
 use crate::workload::Workload;

@@ -49,20 +49,22 @@ fn parse_max_bytes(text: &str) -> Result<usize, String> {
 }
 
 impl Options {
-    /// For a command that has none of the rows of `compare`.
-    pub fn hide_if_for_rows(option: clap::Arg) -> clap::Arg {
-        let id = option.get_id().as_str();
-        let is_for_rows = ["no_shared", "max_bytes", "latency_rate", "partitions"].contains(&id);
-        option.hide(is_for_rows)
+    /// For a command that has no use for some options.
+    pub fn hide(option: clap::Arg, unused: &[&str]) -> clap::Arg {
+        let is_unused = unused.contains(&option.get_id().as_str());
+        option.hide(is_unused)
     }
 
-    pub fn refuse_those_for_rows(&self) -> Result<()> {
-        let given =
-            [self.max_bytes.is_some(), self.latency_rate.is_some(), self.partitions.is_some()];
-        ensure!(
-            !self.no_shared && !given.contains(&true),
-            "--no-shared, --max-bytes, --latency-rate and --partitions apply only to `compare`"
-        );
+    pub fn refuse(&self, unused: &[&str]) -> Result<()> {
+        for (id, is_given) in [
+            ("no_shared", self.no_shared),
+            ("max_bytes", self.max_bytes.is_some()),
+            ("latency_rate", self.latency_rate.is_some()),
+            ("partitions", self.partitions.is_some()),
+        ] {
+            let flag = id.replace('_', "-");
+            ensure!(!is_given || !unused.contains(&id), "--{flag} does not apply to this command");
+        }
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! The load generator. It must outrun a broker from one core, so each thread is a single epoll
 //! loop, and the only work that grows with the size of a request is the kernel's copy.
 
+mod audit;
 mod committer;
 mod consumer;
 mod crc;
@@ -10,6 +11,7 @@ mod producer;
 mod schedule;
 mod tally;
 mod template;
+mod transactor;
 mod worker;
 
 use std::iter::{self, StepBy};
@@ -27,6 +29,7 @@ pub use payload::Payload;
 pub use producer::{Acks, ProducerShape};
 pub use schedule::Pace;
 pub use tally::{Percentiles, Tally};
+pub use transactor::{Transacted, Transactors};
 
 use crate::cluster::Topic;
 use consumer::Consumers;

@@ -14,7 +14,7 @@ use super::{Pace, Tallies, lock};
 use crate::interrupt;
 
 /// The longest sleep, so that the end of a run and Ctrl-C are noticed.
-const TICK: Duration = Duration::from_millis(50);
+pub const TICK: Duration = Duration::from_millis(50);
 /// A broker that owes a response and is silent for this long has failed.
 pub const STALL: Duration = Duration::from_secs(60);
 pub const MAX_EVENTS: usize = 256;

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Drill, metered};
 use crate::compare::broker::Broker;
+use crate::compare::drill::{Drill, metered};
 use crate::compare::rig::Rig;
 use crate::compare::row::{Better, Measure};
 use crate::compare::sample::Sample;
@@ -19,15 +19,8 @@ const PARTITIONS: usize = 4;
 
 pub struct Commits(Committers);
 
-impl Drill for Commits {
-    const MEASURE: Measure = Measure {
-        unit: "commits/s",
-        better: Better::Higher,
-        work: Some("commits"),
-        target: Some(3.0),
-    };
-
-    fn open(_: &Rig, broker: &Broker) -> Result<Self> {
+impl Commits {
+    pub fn open(_: &Rig, broker: &Broker) -> Result<Self> {
         let (topic, mut bootstrap) = (broker.new_topic(PARTITIONS, &[])?, broker.session()?);
         let enrol = |number| {
             let mut member = Member::connect(&mut bootstrap, &format!("{}-{number}", topic.name))?;
@@ -37,6 +30,15 @@ impl Drill for Commits {
         rebalance(&mut members, &topic)?;
         Ok(Self(Committers::new(members, &topic)?))
     }
+}
+
+impl Drill for Commits {
+    const MEASURE: Measure = Measure {
+        unit: "commits/s",
+        better: Better::Higher,
+        work: Some("commits"),
+        target: Some(3.0),
+    };
 
     fn run(&mut self, _: &Rig, broker: &Broker, duration: Duration) -> Result<Sample> {
         let mut tally = Tally::default();

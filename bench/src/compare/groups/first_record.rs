@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use spliceway_protocol::batch::Batch;
 
-use super::{Drill, repeated};
+use super::repeated;
 use crate::cluster::{Edge, PATIENCE, Topic};
 use crate::compare::broker::Broker;
+use crate::compare::drill::Drill;
 use crate::compare::process::{Process, tethered};
 use crate::compare::rig::{Placement, Rig};
 use crate::compare::row::{Better, Measure};
@@ -73,15 +74,17 @@ pub struct FirstRecord<C> {
     consumer: PhantomData<C>,
 }
 
-impl<C: Consumer> Drill for FirstRecord<C> {
-    const MEASURE: Measure =
-        Measure { unit: "ms", better: Better::Lower, work: None, target: None };
-
-    fn open(_: &Rig, broker: &Broker) -> Result<Self> {
+impl<C: Consumer> FirstRecord<C> {
+    pub fn open(_: &Rig, broker: &Broker) -> Result<Self> {
         let topic = broker.new_topic(LIKE.partitions(), &[])?;
         Generator::producing(&topic, LIKE.producers(), 1)?.run(Pace::ONE_LAP, |_| {})?;
         Ok(Self { topic, groups_made: 0, consumer: PhantomData })
     }
+}
+
+impl<C: Consumer> Drill for FirstRecord<C> {
+    const MEASURE: Measure =
+        Measure { unit: "ms", better: Better::Lower, work: None, target: None };
 
     fn run(&mut self, rig: &Rig, broker: &Broker, duration: Duration) -> Result<Sample> {
         repeated(broker, duration, || {

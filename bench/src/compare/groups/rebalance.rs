@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::{Drill, repeated};
+use super::repeated;
 use crate::cluster::Topic;
 use crate::compare::broker::Broker;
+use crate::compare::drill::Drill;
 use crate::compare::rig::Rig;
 use crate::compare::row::{Better, Measure};
 use crate::compare::sample::Sample;
@@ -40,11 +41,8 @@ impl Rebalance {
     }
 }
 
-impl Drill for Rebalance {
-    const MEASURE: Measure =
-        Measure { unit: "ms", better: Better::Lower, work: Some("rebalances"), target: None };
-
-    fn open(_: &Rig, broker: &Broker) -> Result<Self> {
+impl Rebalance {
+    pub fn open(_: &Rig, broker: &Broker) -> Result<Self> {
         let (topic, mut bootstrap) = (broker.new_topic(PARTITIONS, &[])?, broker.session()?);
         let connect = |_| Member::connect(&mut bootstrap, &topic.name);
         let mut members = (0..MEMBERS).map(connect).collect::<Result<Vec<_>>>()?;
@@ -55,6 +53,11 @@ impl Drill for Rebalance {
         rebalance(&mut members, &topic)?;
         Ok(Self { topic, members })
     }
+}
+
+impl Drill for Rebalance {
+    const MEASURE: Measure =
+        Measure { unit: "ms", better: Better::Lower, work: Some("rebalances"), target: None };
 
     fn run(&mut self, _: &Rig, broker: &Broker, duration: Duration) -> Result<Sample> {
         repeated(broker, duration, || self.replace_one())
