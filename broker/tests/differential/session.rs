@@ -51,32 +51,16 @@ pub struct Session<'a> {
     pub connection: Connection,
     pub normaliser: Normaliser,
     server: &'a mut dyn Server,
-    scenario: String,
+    scenario: &'static str,
     steps: Vec<(String, Fact)>,
     barriers: usize,
 }
 
 impl<'a> Session<'a> {
-    pub fn new(server: &'a mut dyn Server, scenario: &str) -> Self {
+    pub fn new(server: &'a mut dyn Server, scenario: &'static str) -> Self {
         let connection = Connection::open(server.address());
         let normaliser = Normaliser::new(server.address().port());
-        Self {
-            connection,
-            normaliser,
-            server,
-            scenario: scenario.into(),
-            steps: Vec::new(),
-            barriers: 0,
-        }
-    }
-
-    /// Runs a part of the scenario whose steps, topics and ids have names of their own.
-    pub fn variant<T>(&mut self, name: impl Display, run: impl FnOnce(&mut Self) -> T) -> T {
-        let whole = self.scenario.clone();
-        self.scenario = format!("{whole}::{name}");
-        let outcome = run(self);
-        self.scenario = whole;
-        outcome
+        Self { connection, normaliser, server, scenario, steps: Vec::new(), barriers: 0 }
     }
 
     pub fn into_steps(self) -> Vec<(String, Fact)> {
