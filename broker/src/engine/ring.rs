@@ -12,13 +12,13 @@ use std::future::poll_fn;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::rc::Rc;
-use std::task::{Poll, Waker};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use io_uring::squeue::{Entry, Flags};
 use io_uring::types::{Fd, FsyncFlags, SubmitArgs, Timespec};
-use io_uring::{IoUring, opcode};
+use io_uring::{IoUring, cqueue, opcode};
 use rustix::event::PollFlags;
 use slab::Slab;
 
@@ -28,8 +28,13 @@ use super::reactor;
 /// In place of a position, for a descriptor that has none.
 const NO_POSITION: i64 = -1;
 
+/// In place of a key, for an entry whose result is of no interest.
+const NO_KEY: u64 = u64::MAX;
+
 enum State {
     Running(Option<Waker>),
+    /// A poll, with the events that nobody has taken yet.
+    Watching(PollFlags, Option<Waker>),
     Done(i32),
     /// Nobody waits for the result.
     Abandoned,
@@ -96,9 +101,7 @@ impl Ring {
         entries: [(Entry, Box<T>); N],
     ) -> [Ticket<'_, T>; N] {
         let inner = &mut *self.inner.borrow_mut();
-        if inner.uring.params().sq_entries() as usize - inner.uring.submission().len() < N {
-            inner.submit();
-        }
+        inner.make_room(N);
         entries.map(|(entry, owned)| {
             let key = inner.operations.insert(Operation { state: State::Running(None), owned });
             // SAFETY: the caller's promise, and the box stays in the slab until the completion.
@@ -181,6 +184,51 @@ impl Ring {
         ticket.finish().await.0.map(|events| PollFlags::from_bits_truncate(events as u16))
     }
 
+    /// Starts to watch `file` for input, and returns the key of that. It ends with its first event,
+    /// unless it `repeats`: then it reports each arrival, but not what was left unread.
+    pub(super) fn watch<F: AsFd + 'static>(&self, file: F, repeats: bool) -> usize {
+        let entry = opcode::PollAdd::new(fd(&file), PollFlags::IN.bits().into()).multi(repeats);
+        // SAFETY: the box holds the file.
+        let [mut ticket] = unsafe { self.start([(entry.build(), Box::new(file))]) };
+        let key = ticket.key.take().expect("it is new");
+        self.inner.borrow_mut().operations[key].state = State::Watching(PollFlags::empty(), None);
+        key
+    }
+
+    /// Takes a watch's events. `None` if it has ended, which frees its key.
+    pub(super) fn poll_watch(
+        &self,
+        key: usize,
+        cx: &Context<'_>,
+    ) -> Poll<io::Result<Option<PollFlags>>> {
+        let operations = &mut self.inner.borrow_mut().operations;
+        match &mut operations[key].state {
+            State::Watching(events, waker) if events.is_empty() => {
+                *waker = Some(cx.waker().clone());
+                Poll::Pending
+            }
+            State::Watching(events, _) => {
+                Poll::Ready(Ok(Some(std::mem::replace(events, PollFlags::empty()))))
+            }
+            &mut State::Done(result) => {
+                operations.remove(key);
+                Poll::Ready(outcome(result).map(|_| None))
+            }
+            State::Running(_) | State::Abandoned => unreachable!("the key is a watch's"),
+        }
+    }
+
+    pub(super) fn unwatch(&self, key: usize) {
+        let inner = &mut *self.inner.borrow_mut();
+        inner.make_room(1);
+        if inner.abandon(key) {
+            // Whatever takes the key over is queued behind this.
+            let cancel = opcode::AsyncCancel::new(key as u64).build().user_data(NO_KEY);
+            // SAFETY: the entry names no buffer and no descriptor.
+            unsafe { inner.uring.submission().push(&cancel) }.expect("the queue has room");
+        }
+    }
+
     /// Moves up to `len` bytes of a file into an empty pipe, and on to a socket that does not
     /// block. Returns how many reached the pipe, at least one, and how many of those left it.
     pub(super) async fn splice<F, S>(
@@ -238,6 +286,22 @@ fn set_up(depth: u32) -> io::Result<IoUring> {
 }
 
 impl Inner {
+    fn make_room(&mut self, entries: usize) {
+        if self.uring.params().sq_entries() as usize - self.uring.submission().len() < entries {
+            self.submit();
+        }
+    }
+
+    /// True if the kernel still has the operation.
+    fn abandon(&mut self, key: usize) -> bool {
+        let state = std::mem::replace(&mut self.operations[key].state, State::Abandoned);
+        let is_done = matches!(state, State::Done(_));
+        if is_done {
+            self.operations.remove(key);
+        }
+        !is_done
+    }
+
     fn submit(&mut self) {
         // The flag can outlast the completions that it stands for, so it is heeded only once.
         let mut has_completions = self.uring.submission().taskrun();
@@ -253,13 +317,20 @@ impl Inner {
     }
 
     fn reap(&mut self) {
-        for completion in self.uring.completion() {
-            let key = completion.user_data() as usize;
-            match std::mem::replace(
-                &mut self.operations[key].state,
-                State::Done(completion.result()),
-            ) {
-                State::Running(waker) => waker.into_iter().for_each(Waker::wake),
+        for completion in self.uring.completion().filter(|it| it.user_data() != NO_KEY) {
+            let (key, result) = (completion.user_data() as usize, completion.result());
+            let state = &mut self.operations[key].state;
+            if cqueue::more(completion.flags()) {
+                if let State::Watching(events, waker) = state {
+                    *events |= PollFlags::from_bits_retain(result as u16) | PollFlags::IN;
+                    waker.take().into_iter().for_each(Waker::wake);
+                }
+                continue;
+            }
+            match std::mem::replace(state, State::Done(result)) {
+                State::Running(waker) | State::Watching(_, waker) => {
+                    waker.into_iter().for_each(Waker::wake)
+                }
                 State::Abandoned => drop(self.operations.remove(key)),
                 State::Done(_) => unreachable!("an operation completes once"),
             }
@@ -287,19 +358,18 @@ impl<T: 'static> Ticket<'_, T> {
         .await;
         self.key = None;
         let owned = self.ring.inner.borrow_mut().operations.remove(key).owned;
-        let result = usize::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result));
-        (result, owned.downcast().expect("an operation gives back what it was given"))
+        (outcome(result), owned.downcast().expect("an operation gives back what it was given"))
     }
 }
 
 impl<T> Drop for Ticket<'_, T> {
     fn drop(&mut self) {
-        let Some(key) = self.key else { return };
-        let operations = &mut self.ring.inner.borrow_mut().operations;
-        if let State::Done(_) = std::mem::replace(&mut operations[key].state, State::Abandoned) {
-            operations.remove(key);
-        }
+        self.key.inspect(|key| _ = self.ring.inner.borrow_mut().abandon(*key));
     }
+}
+
+fn outcome(result: i32) -> io::Result<usize> {
+    usize::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result))
 }
 
 fn expect_entered(result: io::Result<usize>) {

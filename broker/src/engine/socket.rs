@@ -7,9 +7,8 @@ use std::future::poll_fn;
 use std::io;
 use std::net::{Shutdown, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Poll, ready};
+use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use rustix::buffer::spare_capacity;
@@ -25,13 +24,15 @@ use super::{Ring, sleep, yield_now};
 /// The ring ends every wait at once for a peer that has stopped sending, so that one is polled.
 const HALF_CLOSED_PAUSE: Duration = Duration::from_millis(10);
 
-type Wait = Pin<Box<dyn Future<Output = io::Result<()>>>>;
-
 pub struct Socket {
     stream: Rc<TcpStream>,
     ring: Rc<Ring>,
     /// Kept here, so that a wait that is given up is taken over by the next.
-    reading: RefCell<Option<Wait>>,
+    watch: Cell<Option<usize>>,
+    /// The last read may have left something, of which the watch will not tell again.
+    is_undrained: Cell<bool>,
+    /// Nor will it tell again of the end of the stream.
+    has_ended: Cell<bool>,
     last_progress: Cell<Instant>,
     tls: Option<Box<RefCell<Tls>>>,
 }
@@ -47,7 +48,9 @@ impl Socket {
         Ok(Self {
             stream: Rc::new(stream),
             ring,
-            reading: RefCell::default(),
+            watch: Cell::new(None),
+            is_undrained: Cell::new(false),
+            has_ended: Cell::new(false),
             last_progress: Cell::new(Instant::now()),
             tls: session.map(|session| Box::new(Tls::new(*session).into())),
         })
@@ -77,23 +80,37 @@ impl Socket {
         self.stream.clone()
     }
 
+    /// May end when there is nothing to read after all.
     pub async fn readable(&self) -> io::Result<()> {
-        if self.tls.as_ref().is_some_and(|tls| tls.borrow().has_more().is_some()) {
+        let may_have_more = match &self.tls {
+            Some(tls) => tls.borrow().has_more().is_some(),
+            None => self.is_undrained.get() || self.has_ended.get(),
+        };
+        if may_have_more {
             // Or a client that never pauses would keep the shard to itself.
             yield_now().await;
             return Ok(());
         }
-        poll_fn(|cx| {
-            let mut reading = self.reading.borrow_mut();
-            let wait = reading.get_or_insert_with(|| {
-                let (ring, stream) = (self.ring.clone(), self.stream());
-                Box::pin(async move { ring.ready(stream, PollFlags::IN).await.map(drop) })
-            });
-            let result = ready!(wait.as_mut().poll(cx));
-            *reading = None;
-            Poll::Ready(result)
-        })
-        .await
+        poll_fn(|cx| self.poll_readable(cx)).await
+    }
+
+    /// One watch serves a plain socket for life, which saves the kernel a poll for each request.
+    fn poll_readable(&self, cx: &Context<'_>) -> Poll<io::Result<()>> {
+        let start = || self.ring.watch(self.stream(), self.tls.is_none());
+        let key = self.watch.get().unwrap_or_else(start);
+        self.watch.set(Some(key));
+        let events = ready!(self.ring.poll_watch(key, cx));
+        match events {
+            Ok(Some(events))
+                if events.intersects(PollFlags::RDHUP | PollFlags::HUP | PollFlags::ERR) =>
+            {
+                self.has_ended.set(true)
+            }
+            Ok(Some(_)) => {}
+            Ok(None) | Err(_) => self.watch.set(None),
+        }
+        self.is_undrained.set(true);
+        Poll::Ready(events.map(drop))
     }
 
     /// Waits for room. A socket that gains room has sent something.
@@ -118,7 +135,8 @@ impl Socket {
             }
             match net::recv(self, &mut [0], RecvFlags::PEEK) {
                 Ok((_, 1..)) => return true,
-                Err(Errno::AGAIN | Errno::INTR) => {}
+                Err(Errno::AGAIN) => self.is_undrained.set(false),
+                Err(Errno::INTR) => {}
                 Ok(_) | Err(_) => break,
             }
         }
@@ -134,10 +152,14 @@ impl Socket {
         }
         match net::recv(self, spare_capacity(buffer), RecvFlags::empty()) {
             Ok((received, _)) => {
+                self.is_undrained.set(buffer.len() == buffer.capacity());
                 self.note_progress();
                 Ok(Some(received))
             }
-            Err(Errno::AGAIN | Errno::INTR) => Ok(None),
+            Err(errno @ (Errno::AGAIN | Errno::INTR)) => {
+                self.is_undrained.set(errno == Errno::INTR);
+                Ok(None)
+            }
             Err(errno) => Err(errno.into()),
         }
     }
@@ -193,6 +215,7 @@ impl Drop for Socket {
         if let Some(tls) = &mut self.tls {
             tls.get_mut().close(&self.stream);
         }
+        self.watch.get().inspect(|key| self.ring.unwatch(*key));
         self.shut_down();
     }
 }

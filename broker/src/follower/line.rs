@@ -63,7 +63,6 @@ impl<'a> Line<'a> {
 
     /// The next frame, without its length. Nothing is lost if the future is dropped.
     async fn receive(&mut self) -> io::Result<Bytes> {
-        let mut may_have_more = false;
         loop {
             let length = self.received.first_chunk().map(|length| u32::from_be_bytes(*length));
             let size = length.map_or(FIRST_READ_BYTES, |length| LENGTH_BYTES + length as usize);
@@ -73,16 +72,12 @@ impl<'a> Line<'a> {
                     Bytes::from(std::mem::replace(&mut self.received, rest)).slice(LENGTH_BYTES..)
                 );
             }
-            match may_have_more {
-                true => engine::yield_now().await,
-                false => self.socket.readable().await?,
-            }
+            self.socket.readable().await?;
             let room = size.min(self.expected_bytes.max(2 * self.received.len()));
             self.received.reserve_exact(room - self.received.len());
             if self.socket.receive(&mut self.received)? == Some(0) {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
-            may_have_more = self.received.len() == self.received.capacity();
         }
     }
 }
