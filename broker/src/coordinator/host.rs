@@ -193,15 +193,18 @@ impl<M: Machine> Host<M> {
 
     /// Fires the timers and commits the records that are due, or else waits until some may be.
     async fn turn(self: &Rc<Self>) -> Result<(), ErrorCode> {
-        let batches = self.with(|active| {
+        let has_batches = self.with(|active| {
             active.machine.on_time(Now::read());
             self.alarm.set(active.machine.next_deadline());
-            active.machine.take_batches()
+            active.machine.has_batches()
         })?;
-        let Some(&(_, position)) = batches.last() else {
+        if !has_batches {
             self.wait_until(self.alarm.get()).await;
             return Ok(());
-        };
+        }
+        M::hosts(self.partition.shard()).gathering.join().await;
+        let batches = self.with(|active| active.machine.take_batches())?;
+        let &(_, position) = batches.last().expect("only this task takes them");
         let timeout = M::commit_timeout(&self.partition.shard().node.settings);
         self.partition.append_own(batches.into_iter().map(|(batch, _)| batch), timeout).await?;
         self.with(|active| active.commit(position))

@@ -8,17 +8,21 @@ use spliceway_protocol::ErrorCode;
 use spliceway_protocol::group::partition_of;
 use tokio::sync::oneshot;
 
+use super::gathering::Gathering;
 use super::{Active, Host, Machine, Respond};
 use crate::catalog::PartitionKey;
 use crate::engine;
 use crate::partition::Partition;
 use crate::shard::Shard;
 
-pub struct Hosts<M: Machine>(RefCell<HashMap<PartitionKey, Rc<Host<M>>>>);
+pub struct Hosts<M: Machine> {
+    by_key: RefCell<HashMap<PartitionKey, Rc<Host<M>>>>,
+    pub(super) gathering: Gathering,
+}
 
 impl<M: Machine> Default for Hosts<M> {
     fn default() -> Self {
-        Self(RefCell::default())
+        Self { by_key: RefCell::default(), gathering: Gathering::default() }
     }
 }
 
@@ -27,26 +31,26 @@ impl<M: Machine> Hosts<M> {
     pub fn adopt(&self, partition: &Rc<Partition>) {
         if partition.name.topic == M::TOPIC {
             let host = Host::new(partition.clone());
-            self.0.borrow_mut().insert(partition.home.route.key, host.clone());
+            self.by_key.borrow_mut().insert(partition.home.route.key, host.clone());
             engine::spawn(async move { host.run().await });
         }
     }
 
     pub fn disown(&self, key: PartitionKey) {
-        self.0.borrow_mut().remove(&key).inspect(|host| host.retire());
+        self.by_key.borrow_mut().remove(&key).inspect(|host| host.retire());
     }
 
     /// To be called when a partition's leadership may have begun or ended.
     pub fn notice(&self, key: PartitionKey) {
-        self.0.borrow().get(&key).inspect(|host| host.wake());
+        self.by_key.borrow().get(&key).inspect(|host| host.wake());
     }
 
     pub fn get(&self, key: PartitionKey) -> Option<Rc<Host<M>>> {
-        self.0.borrow().get(&key).cloned()
+        self.by_key.borrow().get(&key).cloned()
     }
 
     pub fn all(&self) -> Vec<Rc<Host<M>>> {
-        self.0.borrow().values().cloned().collect()
+        self.by_key.borrow().values().cloned().collect()
     }
 
     /// Joins what `list` finds in each machine that this shard runs.
@@ -83,6 +87,7 @@ impl Shard {
         if let Ok(route) = route {
             self.run_on(route.shard, move |owner| {
                 let Some(host) = M::hosts(owner).get(route.key) else { return };
+                M::hosts(owner).gathering.note_request();
                 let owner = owner.clone();
                 let respond = move |result| owner.run_on(asker, |_| drop(reply.send(result)));
                 host.serve(Box::new(respond), |active, respond| visitor(active, &id, respond));

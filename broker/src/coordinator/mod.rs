@@ -5,6 +5,7 @@
 //! partition's log on the shard that leads it, and simulations run the same code without one.
 
 mod budget;
+mod gathering;
 mod host;
 mod hosts;
 mod journal;
