@@ -29,6 +29,9 @@ pub const MAX_CHANGES: usize = 10_000;
 /// Producer ids that one commit reserves. A restart abandons what is left of them.
 const PRODUCER_ID_BLOCK: u32 = 1000;
 
+/// Far above Kafka's, since an imported partition remembers the producers that it had there.
+const FIRST_PRODUCER_ID: i64 = 1 << 40;
+
 /// The record that makes a change, and what the handler wants to know once it is made.
 pub type Plan<T> = Result<(Record, T), Refusal>;
 
@@ -107,7 +110,7 @@ impl Controller {
         }
         let id = block.start;
         block.start = ProducerId(id.0 + 1);
-        Ok(id)
+        Ok(ProducerId(FIRST_PRODUCER_ID + id.0))
     }
 
     /// Takes a new block well before it is needed, so that producers can start without the quorum.

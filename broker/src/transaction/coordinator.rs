@@ -168,13 +168,18 @@ impl Coordinator {
         self.parked.entry(self.slots[id].id.clone()).or_default().push(parked);
     }
 
-    pub(super) fn on_markers_written(&mut self, now: Now, id: &str) {
+    /// To be called once an errand's markers are committed, and again later if it says no.
+    pub(super) fn complete(&mut self, now: Now, id: &str) -> bool {
+        if !self.is_writable {
+            return false;
+        }
         let slot = self.slots.get_mut(id).expect("an id is not forgotten in a transaction");
         slot.entry.complete(now.epoch_ms);
         self.note_change(now, id);
         for Parked { ticket, request, new_id, .. } in self.parked.remove(id).unwrap_or_default() {
             self.handle(now, id, ticket, request, new_id);
         }
+        true
     }
 
     /// How far the log must have committed before anything is said about this id.

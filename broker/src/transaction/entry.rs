@@ -236,8 +236,11 @@ impl Entry {
         raises_epoch: bool,
         new_id: Option<ProducerId>,
     ) -> Result<Outcome, ErrorCode> {
-        let is_retry =
-            if raises_epoch { self.follows(producer) } else { producer == self.producer };
+        let is_retry = if raises_epoch {
+            self.raises_epoch && self.follows(producer)
+        } else {
+            producer == self.producer
+        };
         if let (State::Complete { commit: committed }, true) = (self.state, is_retry) {
             return if commit == committed {
                 self.repeat_end(new_id)

@@ -123,7 +123,14 @@ impl Shard {
             ))
         };
         let sent = Vec::from_iter(by_leader.into_iter().filter_map(send));
-        keep_unmarked(&mut left, &own, self.write_markers(ending, &own).await);
+        if !own.is_empty() {
+            // A partition whose disk hangs does not answer, and may get another leader.
+            tokio::select! {
+                biased;
+                codes = self.write_markers(ending, &own) => keep_unmarked(&mut left, &own, codes),
+                () = engine::sleep(2 * COMMIT_TIMEOUT) => left.extend_from_slice(&own),
+            }
+        }
         for (answer, topics) in sent {
             keep_unmarked(&mut left, &topics, answer.await.into_iter());
         }

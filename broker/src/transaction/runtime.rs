@@ -15,12 +15,16 @@ use spliceway_protocol::{BrokerId, ErrorCode, Producer, ProducerId};
 use super::coordinator::{Errand, Reply};
 use super::{Coordinator, Request};
 use crate::coordinator::{Active, Host, Hosts, Machine, Now, Position, Ticket};
+use crate::engine;
 use crate::partition::Partition;
 use crate::settings::Settings;
 use crate::shard::Shard;
 
 /// How long a record or a marker waits to be replicated.
 pub(super) const COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The pause while a coordinator cannot record that a transaction is complete.
+const RETRY_AFTER: Duration = Duration::from_millis(100);
 
 impl Machine for Coordinator {
     const TOPIC: &str = TRANSACTIONS_TOPIC;
@@ -82,7 +86,11 @@ impl Machine for Coordinator {
             let host = host.clone();
             active.spawn_after(decided, async move {
                 host.partition.shard().deliver_markers(ending, topics).await;
-                _ = host.with(|active| active.machine.on_markers_written(Now::read(), &id));
+                let complete =
+                    |active: &mut Active<Self>| active.machine.complete(Now::read(), &id);
+                while host.with(complete) != Ok(true) {
+                    engine::sleep(RETRY_AFTER).await;
+                }
             });
         }
     }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use spliceway_protocol::Offset;
 use spliceway_protocol::batch::Marker;
 
-use super::transactions::load_aborts;
+use super::transactions::{IndexFiles, load_aborts};
 use super::{Cleanliness, Durability, Log};
 use crate::data_dir::{Checkpoint, PartitionDir};
 use crate::disk::Patience;
@@ -33,7 +33,7 @@ impl Log {
         now_ms: i64,
     ) -> Result<Self> {
         compaction::recover(&dir)?;
-        let Inventory { bases, mut snapshots, with_aborts } = take_inventory(&dir)?;
+        let Inventory { bases, mut snapshots, indexes } = take_inventory(&dir)?;
         let start = dir.checkpoint(Checkpoint::LogStart).unwrap_or_default();
         let listed = dir.checkpoint(Checkpoint::RecoveryPoint);
         // A log of ours is listed before its first roll. Any other was copied here, or lost its
@@ -43,7 +43,7 @@ impl Log {
 
         let mut segments = recovery.segments(&bases, start)?;
         let (producers, snapshot_offset) =
-            recovery.replay_start(&mut snapshots, &mut segments, &with_aborts)?;
+            recovery.replay_start(&mut snapshots, &mut segments, &indexes)?;
         let stored_epochs = unless_damaged(Epochs::read(&dir.folder))?.flatten();
         let mut log = Self {
             start: segments[0].base(),
@@ -128,8 +128,7 @@ pub(super) struct Inventory {
     /// Of the segments, in order.
     pub(super) bases: Vec<Offset>,
     pub(super) snapshots: BTreeSet<Offset>,
-    /// The segments that have a transaction index.
-    with_aborts: BTreeSet<Offset>,
+    indexes: IndexFiles,
 }
 
 /// Deletes indexes whose segment is gone.
@@ -150,7 +149,10 @@ pub(super) fn take_inventory(dir: &PartitionDir) -> Result<Inventory> {
     }
     Ok(Inventory {
         snapshots: of_kind(FileKind::Snapshot),
-        with_aborts: &of_kind(FileKind::TransactionIndex) & &bases,
+        indexes: IndexFiles {
+            aborts: of_kind(FileKind::TransactionIndex),
+            offsets: of_kind(FileKind::OffsetIndex),
+        },
         bases: bases.into_iter().collect(),
     })
 }
@@ -252,11 +254,11 @@ impl Recovery<'_> {
         &self,
         snapshots: &mut BTreeSet<Offset>,
         segments: &mut [Segment],
-        with_aborts: &BTreeSet<Offset>,
+        indexes: &IndexFiles,
     ) -> Result<(Producers, Offset)> {
         loop {
             let (producers, offset) = self.latest_snapshot(snapshots, segments)?;
-            if load_aborts(segments, with_aborts, offset)? {
+            if load_aborts(segments, indexes, offset)? {
                 return Ok((producers, offset));
             }
             self.dir.folder.discard(&FileKind::Snapshot.name(offset))?;

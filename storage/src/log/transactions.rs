@@ -7,10 +7,11 @@ use spliceway_protocol::{Offset, ProducerId};
 
 use super::{Append, Log};
 use crate::Result;
+use crate::disk::Patience;
 use crate::producers::{ActiveProducer, Progress};
 use crate::segment::aborts::Rest;
 use crate::segment::index::IndexWrite;
-use crate::segment::{Aborts, FileKind, Segment, SegmentFiles};
+use crate::segment::{Aborts, FileKind, Scanner, Segment, SegmentFiles};
 
 /// What the transaction indexes that are not durable lack, if anything.
 #[derive(Default)]
@@ -66,20 +67,34 @@ impl Log {
     }
 }
 
-/// Gives the segments whose bases are `indexed` their aborts before `snapshot`, and takes later
-/// ones off the files. Changes nothing, and says no, if an index may have lost entries before it.
+/// The bases of the segments that had each of these indexes before recovery.
+pub(super) struct IndexFiles {
+    pub(super) aborts: BTreeSet<Offset>,
+    pub(super) offsets: BTreeSet<Offset>,
+}
+
+/// Gives the segments their aborts before `snapshot`, and takes later ones off the files. Changes
+/// nothing, and says no, if an index may have lost entries before it.
 pub(super) fn load_aborts(
     segments: &mut [Segment],
-    indexed: &BTreeSet<Offset>,
+    found: &IndexFiles,
     snapshot: Offset,
 ) -> Result<bool> {
     let mut too_long = Vec::new();
-    for segment in segments.iter_mut().filter(|segment| indexed.contains(&segment.base())) {
+    for segment in segments {
+        let base = segment.base();
         let rest;
-        (segment.aborts, rest) = Aborts::read(&segment.files, snapshot.min(segment.next_offset))?;
-        if rest == Rest::Damage && segment.base() < snapshot {
-            let name = FileKind::TransactionIndex.name(segment.base());
-            let path = segment.files.dir.folder.path().join(name);
+        if found.aborts.contains(&base) {
+            (segment.aborts, rest) =
+                Aborts::read(&segment.files, snapshot.min(segment.next_offset))?;
+        } else if !found.offsets.contains(&base) && base < snapshot && has_markers(segment)? {
+            // Whoever deleted the one index has probably deleted them all.
+            return Ok(false);
+        } else {
+            continue;
+        }
+        if rest == Rest::Damage && base < snapshot {
+            let path = segment.files.dir.folder.path().join(FileKind::TransactionIndex.name(base));
             tracing::warn!("{} is damaged; rebuilding it from an earlier snapshot", path.display());
             return Ok(false);
         }
@@ -87,4 +102,15 @@ pub(super) fn load_aborts(
     }
     too_long.iter().try_for_each(|segment| segment.aborts.trim_file(&segment.files))?;
     Ok(true)
+}
+
+fn has_markers(segment: &Segment) -> Result<bool> {
+    let file = segment.files.log(Patience::Wait)?;
+    let mut scanner = Scanner::new(&file, 0..segment.size, Patience::Wait);
+    while let Some(batch) = scanner.next()? {
+        if batch.header.is_control() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 use spliceway_protocol::batch::{Batch, BatchHeader, Codec, Marker};
 use spliceway_protocol::{Offset, Producer};
-use spliceway_storage::disk::Patience;
+use spliceway_storage::disk::{Disk, Patience};
 use spliceway_storage::{Aborted, AppendError, LogConfig, Read, Result};
 
 use crate::cleaner::{DELETE_RETENTION_MS, ROOMY, batch_of, eager, next_replacement};
@@ -149,7 +149,7 @@ fn a_fetch_lists_the_aborts_of_later_segments_and_not_a_whole_index() {
 }
 
 #[test]
-fn a_damaged_index_is_rebuilt_at_the_next_start() {
+fn a_damaged_or_deleted_index_is_rebuilt_at_the_next_start() {
     let mut owner = Owner::new(LogConfig::default());
     owner.add(A, "a");
     owner.seal();
@@ -163,6 +163,11 @@ fn a_damaged_index_is_rebuilt_at_the_next_start() {
     assert!(error.contains(".txnindex is damaged at position 0"), "{error}");
     owner.reopen().unwrap();
     assert_eq!((owner.committed_offsets(), owner.disk.content(&index)), (vec![2], Some(intact)));
+
+    owner.checkpoint().unwrap();
+    owner.files("index").iter().for_each(|path| owner.disk.remove_file(path).unwrap());
+    owner.reopen().unwrap();
+    assert_eq!(owner.committed_offsets(), [2]);
 }
 
 #[test]

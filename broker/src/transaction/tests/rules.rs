@@ -46,7 +46,7 @@ impl Stage {
 
     fn write_markers(&mut self) -> Ending {
         let [(_, errand)] = std::mem::take(&mut self.coordinator.errands).try_into().unwrap();
-        self.coordinator.on_markers_written(self.now, &errand.id);
+        self.coordinator.complete(self.now, &errand.id);
         errand.ending
     }
 
@@ -179,4 +179,27 @@ fn changes_that_wait_for_the_log_share_one_record() {
         (stage.log.len(), stage.coordinator.describe(ID).unwrap().topics),
         (1, topics(0..100))
     );
+}
+
+#[test]
+fn a_fenced_producer_does_not_get_its_successors_epoch_by_aborting() {
+    let mut stage = Stage::new(usize::MAX);
+    let (zombie, successor) = (stage.get(init(None)), stage.get(init(None)));
+    stage.get(add(successor, 0));
+    stage.get(Request::End { producer: successor, commit: false, raises_epoch: false });
+    stage.write_markers();
+    assert_eq!(stage.ask(end(zombie, false)), Some(Err(ErrorCode::PRODUCER_FENCED)));
+}
+
+#[test]
+fn nothing_is_written_while_the_log_has_too_few_replicas() {
+    let mut stage = Stage::new(usize::MAX);
+    let producer = stage.get(init(None));
+    stage.get(add(producer, 0));
+    stage.get(end(producer, true));
+    stage.fail_over();
+    stage.coordinator.set_writable(false);
+    assert!(!stage.coordinator.complete(stage.now, ID));
+    assert_eq!(stage.ask(init(None)), Some(Err(ErrorCode::COORDINATOR_NOT_AVAILABLE)));
+    assert!(!stage.coordinator.has_batches());
 }

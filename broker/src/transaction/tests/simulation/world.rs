@@ -280,7 +280,7 @@ impl World {
                 continue;
             }
             if errand.topics.iter().all(|topic| topic.partitions.is_empty()) {
-                self.stage.coordinator.on_markers_written(self.stage.now, &errand.id);
+                self.stage.coordinator.complete(self.stage.now, &errand.id);
                 self.hosting.errands.remove(&serial);
             } else if mem::take(decided) != Position::default() {
                 self.send_markers(serial);
