@@ -84,6 +84,8 @@ fn both_packages_serve_clients() {
         let builder = builder.set("metrics.listen", "127.0.0.1:0");
         assert_serves(builder.arg("--config").arg(directory.join(settings)));
         assert_valid_unit(&prefix, directory);
+        let completions = prefix.join("share/bash-completion/completions/spliceway");
+        assert_shows(&fs::read_to_string(completions).unwrap(), &["--data-dir"]);
         let licenses = prefix.join("share/doc/spliceway/third-party-licenses.gz");
         assert_shows(&run(Command::new("zcat").arg(licenses)), &["==== bytes ", "==== io-uring "]);
     }
