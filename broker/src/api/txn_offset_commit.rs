@@ -67,6 +67,9 @@ async fn commit(
     offsets: Vec<NewOffset>,
 ) -> Result<Vec<ErrorCode>, ErrorCode> {
     let TxnOffsetCommitRequest { transactional_id, group_id, member_id, .. } = request;
+    if group_id.is_empty() {
+        return Err(ErrorCode::INVALID_GROUP_ID);
+    }
     let (instance_id, generation) =
         (request.group_instance_id, request.generation_id_or_member_epoch);
     let committer = Committer { version: cx.version, member_id, instance_id, generation };

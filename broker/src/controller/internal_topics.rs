@@ -45,6 +45,9 @@ impl InternalTopic {
             ("segment.bytes", self.segment_bytes.to_string()),
         ];
         let min_isr = self.min_isr.map(|count| ("min.insync.replicas", count.to_string()));
+        // A lost decision would leave a transaction committed only in part.
+        let clean = (self.name == TRANSACTIONS_TOPIC)
+            .then(|| ("unclean.leader.election.enable", "false".into()));
         let config = |(name, value): (&str, String)| CreatableConfig {
             name: name.into(),
             value: Some(value),
@@ -53,7 +56,7 @@ impl InternalTopic {
             name: self.name.into(),
             num_partitions: self.partitions,
             replication_factor: self.replicas.min(live_brokers).max(1) as i16,
-            configs: configs.into_iter().chain(min_isr).map(config).collect(),
+            configs: configs.into_iter().chain(min_isr).chain(clean).map(config).collect(),
             ..Default::default()
         }
     }
