@@ -3,8 +3,11 @@
 mod harness;
 
 use harness::records::batch;
-use harness::{Broker, Group, Topic, assert_shows, kafka_script, run_with_input, try_run};
+use harness::transactor::{Generation, Transactor};
+use harness::{Broker, Group, Topic, assert_shows, kafka_script, now_ms, run_with_input, try_run};
+use spliceway_protocol::batch::{BatchBuilder, Codec};
 use spliceway_protocol::group::{OFFSETS_TOPIC, partition_of};
+use spliceway_protocol::transaction::TRANSACTIONS_TOPIC;
 
 /// Runs `command`, a tool's name and its arguments, split at spaces.
 fn try_tool(broker: &Broker, command: &str) -> Result<String, String> {
@@ -210,4 +213,70 @@ fn kafka_consumer_perf_test_reads_every_record() {
     let read = columns(0).zip(columns(1)).find(|(name, _)| *name == "data.consumed.in.nMsg");
     assert_eq!(read.map(|(_, count)| count), Some("6"), "{output}");
     assert_eq!(Group::new("perf", [broker.address()]).offsets(), [3, 3]);
+}
+
+/// For a tool that wants the broker's address before its subcommand.
+#[track_caller]
+fn subcommand(broker: &Broker, name: &str, words: &str) -> String {
+    let address = broker.address().to_string();
+    let mut tool = kafka_script([name, "--bootstrap-server", &address]);
+    rows(&run_with_input(tool.args(words.split(' ')), b""))
+}
+
+#[test]
+fn kafka_transactions_lists_and_describes() {
+    let broker = Broker::start();
+    let (topic, connection) = (orders(&broker), &mut broker.connect());
+    let [mut open, mut done] =
+        ["open", "done"].map(|id| Transactor::new(id, Generation::Implicit).start(connection));
+    open.write(connection, &topic, 1, batch(["d", "e"]));
+    done.write(connection, &topic, 0, batch(["d"]));
+    done.finish(connection, true);
+
+    let transactions = |words| subcommand(&broker, "transactions", words);
+    let (id, other) = (open.producer_id, done.producer_id);
+    assert_shows(
+        &transactions("list"),
+        &[&format!("open 1 {id} Ongoing\n"), &format!("done 1 {other} CompleteCommit\n")],
+    );
+    assert_shows(
+        &transactions("describe --transactional-id open"),
+        &[&format!("1 open {id} 0 Ongoing 600000 "), " orders-1\n"],
+    );
+    let producers = transactions("describe-producers --topic orders --partition 1");
+    assert_shows(&producers, &[&format!("\n{id} 0 -1 1 "), " 3\n"]);
+}
+
+#[test]
+fn kafka_transactions_finds_and_aborts_a_hanging_transaction() {
+    const AN_HOUR_MS: i64 = 3_600_000;
+    let broker = Broker::start();
+    let (topic, connection) = (orders(&broker), &mut broker.connect());
+    let mut begin = |id, partition| {
+        let mut old = BatchBuilder::default();
+        old.add(now_ms() - AN_HOUR_MS, None, Some(b"unfinished"));
+        let mut transactor = Transactor::new(id, Generation::Explicit).start(connection);
+        transactor.write(connection, &topic, partition, old.finish(Codec::None));
+        transactor.producer_id
+    };
+    // Writes are verified, so a transaction hangs only if its coordinator's log is lost.
+    let lost = begin("lost", 0);
+    let log = broker.connect().await_topic(TRANSACTIONS_TOPIC);
+    broker.connect().delete_topic(&log);
+    begin("slow", 1);
+
+    let transactions = |words| subcommand(&broker, "transactions", words);
+    let found = transactions("find-hanging --broker-id 1");
+    assert_shows(&found, &[&format!("\norders 0 {lost} 0 -1 3 ")]);
+    assert_eq!(found.lines().count(), 2, "{found}");
+    transactions("abort --topic orders --partition 0 --start-offset 3");
+    assert!(connection.fetch(&topic, 0, 4).unwrap()[0].header.is_control());
+    assert_eq!(transactions("find-hanging --broker-id 1").lines().count(), 1);
+}
+
+#[test]
+fn kafka_features_shows_an_epoch_for_each_transaction() {
+    let described = subcommand(&Broker::start(), "features", "describe");
+    let feature = described.lines().find(|line| line.contains("transaction.version"));
+    assert_shows(feature.unwrap_or(&described), &["FinalizedVersionLevel: 2"]);
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use spliceway_protocol::batch::Codec;
 
 use crate::harness::records::batch;
+use crate::harness::transactor::{Generation, Transactor};
 use crate::harness::{Cluster, Process, assert_shows, eventually, kafka_script, run_with_input};
 use crate::{Shell, start};
 
@@ -85,6 +86,24 @@ fn reading_starts_and_stops_where_it_is_told_to() {
     let last = shell.json("consume t --from -1");
     assert_eq!(last["key"], "key");
     assert_eq!(last["headers"], json!([{ "key": "source", "value": "test" }]));
+}
+
+#[test]
+fn aborted_and_open_transactions_are_left_out_unless_asked_for() {
+    let (broker, shell) = start();
+    let connection = &mut broker.connect();
+    let topic = connection.create_topic("t", 1, &[]);
+    let [mut p, mut q] =
+        ["p", "q"].map(|id| Transactor::new(id, Generation::Implicit).start(connection));
+    p.write(connection, &topic, 0, batch(["aborted"]));
+    q.write(connection, &topic, 0, batch(["first"]));
+    p.finish(connection, false);
+    p.write(connection, &topic, 0, batch(["second"]));
+    p.finish(connection, true);
+    q.finish(connection, true);
+    q.write(connection, &topic, 0, batch(["open"]));
+    assert_eq!(shell.run("consume t"), "first\nsecond\n");
+    assert_eq!(shell.run("consume t --isolation uncommitted"), "aborted\nfirst\nsecond\nopen\n");
 }
 
 #[test]
