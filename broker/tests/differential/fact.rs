@@ -7,7 +7,7 @@ use std::str::Lines;
 
 /// The fields that tell an element of a list from the others. Such a list is compared whatever its
 /// order, which in Kafka is often that of a hash table.
-const IDENTITIES: [&str; 9] = [
+const IDENTITIES: [&str; 11] = [
     "name",
     "topic_id",
     "index",
@@ -17,6 +17,8 @@ const IDENTITIES: [&str; 9] = [
     "resource_name",
     "group_id",
     "member_id",
+    "transactional_id",
+    "producer_id",
 ];
 
 /// Lists whose order has a meaning, although their elements have identities.

@@ -5,11 +5,15 @@ const INTENDED: &[&str] = &[
     // What is not there yet is not advertised: coordinators, feature levels, loggers by name.
     "versions::negotiation: * api_keys[*] is absent, *",
     "versions::negotiation: *_features[*] is absent, *",
-    "versions::negotiation: * finalized_features_epoch is -1, *",
+    "versions::negotiation: * api_keys[28] max_version is 5, in Kafka 6",
     "cluster::listings: * config_resources[8 1] is absent, *",
     // Kafka sets this for the cluster as part of one of those features, eligible leader replicas.
     "* configs[min.insync.replicas] *source is 5, in Kafka 3",
     "* configs[min.insync.replicas] synonyms[1] is absent, *",
+    //
+    // A feature has only one level. Kafka's start at 0, which it cannot say before version 4.
+    "versions::negotiation: * supported_features[*] min_version is *, in Kafka 0",
+    "versions::negotiation: hello v3: supported_features[*] is {*}, in Kafka absent",
     //
     // A setting that would have no effect is refused rather than ignored, and is not described.
     "configs::values: compression.lz4.level=* is Err(INVALID_CONFIG), *",
@@ -91,6 +95,28 @@ const INTENDED: &[&str] = &[
     "groups::administration::describing: *]' is absent, *",
     "groups::commits::odd_fetches: odd partitions *[0]' is absent, *",
     "groups::commits::several_groups: *]' is absent, *",
+    //
+    // A producer that is fenced does not abort its successor's transaction.
+    "transactions::transitions::*::init: open, from -1, leaves: is (\"Ongoing\", 1), *",
+    "transactions::transitions::*::init: open, from +1*",
+    "transactions::transitions::*::init: the log: *",
+    //
+    // A transactional batch must have a producer.
+    "transactions::writing::impostors::*: no producer id: *",
+    //
+    // The time of a producer that has had a marker, and is in no transaction, is the broker's.
+    "transactions::writing::impostors::* last_timestamp is now, *",
+    //
+    // A producer's last marker stays whole, where Kafka keeps only its header.
+    "transactions::cleaning::spent_markers: * is [*\"7 p/4 abort\", *\"7 p/4 no marker\", *",
+    "transactions::cleaning::spent_markers: * aborted_transactions[p] is {first_offset=6 *",
+    //
+    // The transactions topic is set up as the offsets topic is. Its records leave out what only
+    // matters once a transaction ends, or a producer's epochs have run out.
+    "transactions::administration::the_topic: compression.type: is Some(\"producer\"), *",
+    "transactions::administration::the_topic: min.insync.replicas: is absent, *",
+    "transactions::administration::its_records::* previous_producer_id is -1, in Kafka p",
+    "transactions::administration::its_records::* client_transaction_version is 0, in Kafka 2",
 ];
 
 pub fn covers(mismatch: &str) -> bool {

@@ -21,7 +21,7 @@ use scenarios::Scenario;
 use session::{Server, Session};
 
 /// For both brokers, so that background work starts soon and limits are within reach.
-const SETTINGS: [(&str, &str); 8] = [
+const SETTINGS: [(&str, &str); 10] = [
     ("log.retention.check.interval.ms", "100"),
     ("log.cleaner.backoff.ms", "100"),
     ("group.initial.rebalance.delay.ms", "0"),
@@ -31,12 +31,13 @@ const SETTINGS: [(&str, &str); 8] = [
     ("group.max.size", "3"),
     ("group.consumer.max.size", "3"),
     ("offsets.topic.num.partitions", "4"),
+    ("transaction.state.log.num.partitions", "4"),
+    ("transaction.abort.timed.out.transaction.cleanup.interval.ms", "100"),
 ];
 
-const KAFKA_SETTINGS: [(&str, &str); 3] = [
+const KAFKA_SETTINGS: [(&str, &str); 2] = [
     ("log.initial.task.delay.ms", "100"),
-    // One node cannot create these topics, so Kafka too has no such coordinators.
-    ("transaction.state.log.replication.factor", "3"),
+    // One node cannot create this topic, so Kafka too has no such coordinator.
     ("share.coordinator.state.topic.replication.factor", "3"),
 ];
 

@@ -6,8 +6,8 @@ use std::fmt::Debug;
 
 use bytes::Bytes;
 use spliceway_protocol::Uuid;
-use spliceway_protocol::batch::{Batch, BatchHeader, Codec, HEADER_BYTES};
-use spliceway_protocol::messages::{FetchResponse, FetchedTopic, ProduceRequest};
+use spliceway_protocol::batch::{Batch, BatchHeader, Codec, HEADER_BYTES, Marker};
+use spliceway_protocol::messages::{FetchResponse, FetchedPartition, FetchedTopic, ProduceRequest};
 use spliceway_protocol::wire::Records;
 
 use crate::fact::Fact;
@@ -24,9 +24,12 @@ pub struct Normaliser {
     port: u16,
     /// Shown as `current`, where restarts have made epochs differ.
     pub current_epoch: Option<i32>,
+    /// That of the transactions topic, which those in markers are shown relative to.
+    pub coordinator_epoch: i32,
     started_ms: i64,
     topic_names: HashMap<String, String>,
     member_names: HashMap<String, String>,
+    producer_names: HashMap<i64, String>,
     sent_bodies: HashSet<Bytes>,
 }
 
@@ -38,17 +41,20 @@ pub struct ReadableBatch {
     codec: Option<Codec>,
     body_is_as_sent: bool,
     records: Option<Vec<Stored>>,
+    marker: Option<Marker>,
 }
 
 impl Normaliser {
     pub fn new(port: u16) -> Self {
-        let (topic_names, member_names, sent_bodies) = Default::default();
+        let (topic_names, member_names, producer_names, sent_bodies) = Default::default();
         Self {
             port,
             current_epoch: None,
+            coordinator_epoch: 0,
             started_ms: now_ms(),
             topic_names,
             member_names,
+            producer_names,
             sent_bodies,
         }
     }
@@ -61,6 +67,16 @@ impl Normaliser {
         if !id.is_empty() {
             self.member_names.insert(format!("{id:?}"), name.into());
         }
+    }
+
+    pub fn learn_producer(&mut self, id: i64, name: &str) {
+        if id >= 0 {
+            self.producer_names.insert(id, name.into());
+        }
+    }
+
+    pub fn producer(&self, id: i64) -> String {
+        self.producer_names.get(&id).cloned().unwrap_or_else(|| id.to_string())
     }
 
     pub fn learn_request(&mut self, request: &dyn Any) {
@@ -87,6 +103,7 @@ impl Normaliser {
             for partition in &mut topic.partitions {
                 let Some(records) = &mut partition.records else { continue };
                 let whole = records::split(std::mem::replace(records, Records::EMPTY).into_bytes());
+                drop_later_aborts(partition, &whole);
                 let readable = self.readable_all(&whole);
                 if !readable.is_empty() {
                     batches.insert(format!("{name}-{}", partition.index), readable);
@@ -105,11 +122,14 @@ impl Normaliser {
     fn readable(&self, batch: &Batch) -> ReadableBatch {
         let codec = batch.header.codec();
         let body_len = if codec == Some(Codec::None) { batch.header.body_len } else { 0 };
+        let marker = Marker::parse(&batch.header, &batch.body);
         ReadableBatch {
             header: BatchHeader { crc: 0, body_len, ..batch.header },
             codec,
             body_is_as_sent: self.sent_bodies.contains(&batch.body),
-            records: records::try_records_of(batch),
+            // A marker's value holds an epoch, which is compared as a number.
+            records: records::try_records_of(batch).filter(|_| marker.is_none()),
+            marker,
         }
     }
 
@@ -117,6 +137,13 @@ impl Normaliser {
         let number = value.parse::<i64>().ok();
         let positive = number.is_some_and(|number| number > 0);
         let normal = match field {
+            "producer_id" | "previous_producer_id" => {
+                return number.map_or(value.into(), |id| self.producer(id));
+            }
+            "coordinator_epoch" if number >= Some(0) => {
+                let distance = number.unwrap_or_default() - i64::from(self.coordinator_epoch);
+                return format!("current{distance:+}");
+            }
             "error_message" | "message" | "documentation" => "prose",
             "topic_id" if value == Uuid::ZERO.to_string() => "no-id",
             "topic_id" => self.topic_names.get(value).map_or("other-id", String::as_str),
@@ -136,6 +163,14 @@ impl Normaliser {
             _ => value,
         };
         normal.into()
+    }
+}
+
+/// A broker may list aborts that begin after the batches that it sends, which tell a reader nothing.
+pub fn drop_later_aborts(partition: &mut FetchedPartition, sent: &[Batch]) {
+    let end = sent.last().map_or(0, |last| last.header.next_offset().0);
+    if let Some(aborts) = &mut partition.aborted_transactions {
+        aborts.retain(|abort| abort.first_offset < end);
     }
 }
 

@@ -51,16 +51,32 @@ pub struct Session<'a> {
     pub connection: Connection,
     pub normaliser: Normaliser,
     server: &'a mut dyn Server,
-    scenario: &'static str,
+    scenario: String,
     steps: Vec<(String, Fact)>,
     barriers: usize,
 }
 
 impl<'a> Session<'a> {
-    pub fn new(server: &'a mut dyn Server, scenario: &'static str) -> Self {
+    pub fn new(server: &'a mut dyn Server, scenario: &str) -> Self {
         let connection = Connection::open(server.address());
         let normaliser = Normaliser::new(server.address().port());
-        Self { connection, normaliser, server, scenario, steps: Vec::new(), barriers: 0 }
+        Self {
+            connection,
+            normaliser,
+            server,
+            scenario: scenario.into(),
+            steps: Vec::new(),
+            barriers: 0,
+        }
+    }
+
+    /// Runs a part of the scenario whose steps, topics and ids have names of their own.
+    pub fn variant<T>(&mut self, name: impl Display, run: impl FnOnce(&mut Self) -> T) -> T {
+        let whole = self.scenario.clone();
+        self.scenario = format!("{whole}::{name}");
+        let outcome = run(self);
+        self.scenario = whole;
+        outcome
     }
 
     pub fn into_steps(self) -> Vec<(String, Fact)> {

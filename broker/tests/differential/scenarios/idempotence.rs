@@ -44,7 +44,6 @@ fn producer_ids(s: &mut Session<'_>) {
     ask("an id without an epoch".into(), 5, None, first, -1);
     ask("an epoch without an id".into(), 5, None, -1, 0);
     ask("an empty transactional id".into(), 5, Some(""), -1, -1);
-    ask("a transactional id".into(), 5, Some("t"), -1, -1);
 }
 
 fn duplicates(s: &mut Session<'_>) {

@@ -36,6 +36,7 @@ mod offsets;
 mod produce;
 mod restart;
 mod topics;
+mod transactions;
 mod versions;
 
 pub fn all() -> Vec<Scenario> {
@@ -55,7 +56,7 @@ pub fn all() -> Vec<Scenario> {
         cleanup::ALL,
         restart::ALL,
     ];
-    let modules = modules.into_iter().chain(groups::MODULES);
+    let modules = modules.into_iter().chain(transactions::MODULES).chain(groups::MODULES);
     let prefix = concat!(module_path!(), "::");
     let short = |s: &Scenario| Scenario { name: s.name.trim_start_matches(prefix), run: s.run };
     modules.flatten().map(short).collect()

@@ -90,6 +90,7 @@ fn coordinators(s: &mut Session<'_>) {
         coordinator_keys: keys.iter().map(|&key| key.into()).collect(),
     };
     super::groups::await_coordinator(s);
+    super::transactions::await_coordinator(s);
     s.ask_at_every_version("of groups", &find(0, &["a", "b"]));
     s.ask_at_every_version("of a transaction", &find(1, &["a"]));
     s.ask("of odd groups", &find(0, &["", "a", "a", &"long".repeat(1000)]));

@@ -8,6 +8,7 @@ mod migration;
 mod persistence;
 mod rebalances;
 mod static_members;
+mod transactional;
 
 use std::fmt::Display;
 
@@ -20,7 +21,7 @@ use crate::harness::group_requests::{Sender, assignment, describe, describe_cons
 use crate::harness::{Connection, Topic, eventually, eventually_ok, group_requests};
 use crate::session::{Askable, Session};
 
-pub const MODULES: [&[Scenario]; 8] = [
+pub const MODULES: [&[Scenario]; 9] = [
     joining::ALL,
     rebalances::ALL,
     static_members::ALL,
@@ -28,6 +29,7 @@ pub const MODULES: [&[Scenario]; 8] = [
     consumer_protocol::ALL,
     migration::ALL,
     administration::ALL,
+    transactional::ALL,
     // Last, because it leaves the broker quick to remove empty groups.
     persistence::ALL,
 ];
@@ -56,7 +58,7 @@ fn prepare(s: &mut Session<'_>) -> Topic {
 }
 
 /// A new topic that the coordinators have heard of, which in Kafka comes after it is served.
-fn known_topic(s: &mut Session<'_>, name: &str, partitions: i32) -> Topic {
+pub fn known_topic(s: &mut Session<'_>, name: &str, partitions: i32) -> Topic {
     let topic = s.topic(name, partitions, &[]);
     for probe in PROBES.map(|group| Sender::outsider(group).called("probe")) {
         eventually("the coordinator assigns the topic", || {
