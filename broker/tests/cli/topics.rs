@@ -58,6 +58,15 @@ fn mistakes_are_named_and_change_nothing() {
 }
 
 #[test]
+fn a_new_topic_can_be_written_at_once_through_another_broker() {
+    let cluster = Cluster::start(3);
+    let [first, last] = [1, 3].map(|id| Shell::at(cluster.address(id)));
+    first.run("topic create orders -p 3");
+    last.feed("produce orders -K :", "a:1\nb:1\nc:1\nd:1\n");
+    assert_eq!(first.run("consume orders"), "1\n".repeat(4));
+}
+
+#[test]
 fn a_topic_is_described_while_a_partition_is_offline() {
     let mut cluster = Cluster::start(3);
     let topic = cluster.create_on("orders", &[&[1], &[3]], &[]);

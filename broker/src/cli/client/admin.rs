@@ -70,6 +70,11 @@ impl Admin {
         Ok(&self.brokers)
     }
 
+    pub fn live_brokers(&mut self) -> anyhow::Result<Vec<BrokerId>> {
+        let live = self.brokers()?.iter().filter(|broker| !broker.is_fenced);
+        Ok(live.map(|broker| BrokerId(broker.broker_id)).collect())
+    }
+
     /// Repeats `exchange` with one broker after another, until it succeeds or is refused for good.
     pub fn retry<T>(
         &mut self,

@@ -14,6 +14,10 @@ pub struct Refused {
 }
 
 impl Refused {
+    pub(super) fn is_of_unknown_topic(&self) -> bool {
+        matches!(self.code, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID)
+    }
+
     /// Whether the same request may succeed later.
     pub fn is_passing(&self) -> bool {
         matches!(

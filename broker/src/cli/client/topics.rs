@@ -1,14 +1,20 @@
 //! Topics, their leaders and their offsets.
 
 use std::collections::BTreeMap;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
 use spliceway_protocol::messages::*;
 use spliceway_protocol::{ErrorCode, Uuid};
 
+use super::refusal::Refused;
 use super::{Admin, Final, REQUEST_TIMEOUT_MS, address, check};
 use crate::cli::count::Count;
 use crate::cli::text::plain;
+
+const PROPAGATION: Duration = Duration::from_secs(5);
+const PROPAGATION_POLL: Duration = Duration::from_millis(10);
 
 /// By partition.
 pub type Offsets = BTreeMap<i32, i64>;
@@ -89,13 +95,7 @@ impl Admin {
     }
 
     pub fn topic(&mut self, name: &str) -> anyhow::Result<Topic> {
-        let asked = MetadataRequestTopic { name: Some(name.into()), ..Default::default() };
-        let request = MetadataRequest {
-            topics: Some(vec![asked]),
-            allow_auto_topic_creation: false,
-            ..Default::default()
-        };
-        self.ask(&request, |response| {
+        self.ask(&metadata_of(name), |response| {
             let (described, name) = (super::sole(response.topics)?, plain(name));
             if described.error_code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION {
                 return Err(Final(format!("there is no topic {name}")).into());
@@ -103,6 +103,22 @@ impl Admin {
             check(described.error_code, &None).with_context(|| format!("cannot use {name}"))?;
             Ok(Topic::new(described, &response.brokers))
         })
+    }
+
+    /// Gives the live brokers a moment to hear of a new topic, so that the next command finds it.
+    pub fn await_topic(&mut self, name: &str) {
+        let (request, deadline) = (metadata_of(name), Instant::now() + PROPAGATION);
+        let is_unknown =
+            |it: &MetadataTopic| it.error_code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION;
+        for broker in self.live_brokers().unwrap_or_default() {
+            while Instant::now() < deadline
+                && self
+                    .call_broker(broker, &request)
+                    .is_ok_and(|it| it.topics.iter().any(is_unknown))
+            {
+                thread::sleep(PROPAGATION_POLL);
+            }
+        }
     }
 
     /// Repeats `attempt`, looking up the topic's leaders again after each failure.
@@ -120,7 +136,11 @@ impl Admin {
                 }
                 *topic = found;
             }
-            attempt(admin, topic)
+            // A leader may not have heard of a new topic. If it is gone, the next lookup says so.
+            attempt(admin, topic).map_err(|error| match error.downcast_ref::<Refused>() {
+                Some(refused) if refused.is_of_unknown_topic() => anyhow!("{error:#}"),
+                _ => error,
+            })
         })
     }
 
@@ -177,4 +197,10 @@ impl Admin {
         let listed = self.call_at(leader, &request)?.topics;
         Ok(listed.into_iter().flat_map(|topic| topic.partitions).collect())
     }
+}
+
+fn metadata_of(name: &str) -> MetadataRequest {
+    let asked = MetadataRequestTopic { name: Some(name.into()), ..Default::default() };
+    let topics = Some(vec![asked]);
+    MetadataRequest { topics, allow_auto_topic_creation: false, ..Default::default() }
 }

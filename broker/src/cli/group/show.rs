@@ -34,9 +34,8 @@ pub fn list(admin: &mut Admin) -> anyhow::Result<Report> {
 fn groups_of_every_broker(
     admin: &mut Admin,
 ) -> anyhow::Result<BTreeMap<String, (BrokerId, ListedGroup)>> {
-    let live = admin.brokers()?.iter().filter(|broker| !broker.is_fenced);
     let mut groups = BTreeMap::new();
-    for broker in live.map(|broker| BrokerId(broker.broker_id)).collect::<Vec<_>>() {
+    for broker in admin.live_brokers()? {
         let listed = admin.call_broker(broker, &ListGroupsRequest::default())?;
         check(listed.error_code, &None)?;
         groups.extend(listed.groups.into_iter().map(|it| (it.group_id.clone(), (broker, it))));

@@ -51,6 +51,7 @@ impl Create {
             Ok((!is_excused).then_some(created))
         });
         let created = created.with_context(|| format!("cannot create {name}"))?;
+        admin.await_topic(&name);
         let text = match &created {
             None => format!("{name} exists already."),
             // The counts are only for those who may read its settings.
