@@ -253,7 +253,8 @@ impl Kind {
             | Self::Voters
             | Self::Replicas
             | Self::Principals => "LIST",
-            Self::Path | Self::Paths => "DIR",
+            Self::Path => "PATH",
+            Self::Paths => "DIR",
             Self::ListenAddress | Self::PublicAddress => "HOST:PORT",
         }
     }
