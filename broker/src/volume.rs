@@ -10,7 +10,7 @@ use rustix::thread::CpuSet;
 use spliceway_storage::disk::{Folder, RealDisk};
 use spliceway_storage::{DataDir, Handles, StorageError};
 use tokio::runtime::{Builder, Runtime};
-use tokio::sync::{Notify, Semaphore, SemaphorePermit};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
 const LOOKUP_THREADS: usize = 8;
 /// At least. There is one for each core, because recovery and appends run on them.
@@ -21,13 +21,13 @@ const BACKGROUND_THREADS: usize = 2;
 pub struct Lane {
     /// Only its pool of blocking threads is used. Taken only by `drop`.
     runtime: Option<Runtime>,
-    turns: Semaphore,
+    turns: Arc<Semaphore>,
 }
 
 /// The right to run jobs on a lane without queueing.
 pub struct Turn<'a> {
     runtime: &'a Runtime,
-    _permit: SemaphorePermit<'a>,
+    permit: OwnedSemaphorePermit,
 }
 
 impl Lane {
@@ -38,16 +38,19 @@ impl Lane {
             // A thread inherits the single core of the shard that happens to start it.
             .on_thread_start(move || rustix::thread::sched_setaffinity(None, &cores).unwrap_or(()))
             .build()?;
-        Ok(Self { runtime: Some(runtime), turns: Semaphore::new(threads) })
+        Ok(Self { runtime: Some(runtime), turns: Arc::new(Semaphore::new(threads)) })
     }
 
     pub async fn turn(&self) -> Turn<'_> {
-        let permit = self.turns.acquire().await.expect("the semaphore is never closed");
-        Turn { runtime: self.runtime.as_ref().expect("the lane is not dropped"), _permit: permit }
+        let permit =
+            self.turns.clone().acquire_owned().await.expect("the semaphore is never closed");
+        Turn { runtime: self.runtime.as_ref().expect("the lane is not dropped"), permit }
     }
 
+    /// The job keeps its turn even if its caller gives up, or such jobs would pile up.
     pub async fn run<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> T {
-        self.turn().await.run(job).await
+        let Turn { runtime, permit } = self.turn().await;
+        runtime.spawn_blocking(move || (job(), permit)).await.expect("a panic aborts the process").0
     }
 }
 

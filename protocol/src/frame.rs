@@ -66,7 +66,7 @@ pub fn client_id_bytes(frame: &[u8]) -> &[u8] {
 
 /// Decodes the request in `frame`, which excludes its length. Like Kafka, ignores trailing bytes.
 pub fn decode_request<R: Request>(frame: &Bytes) -> Result<R, DecodeError> {
-    let mut reader = Reader::new(frame, CLASSIC);
+    let mut reader = Reader::new(frame, CLASSIC).for_request();
     let header = RequestHeader::read(&mut reader)?;
     let client_id_length = reader.length(Prefix::Short)?;
     reader.take(client_id_length.unwrap_or(0))?;

@@ -22,11 +22,13 @@ impl Context {
         }
     }
 
-    /// Ends early if the client leaves or the broker stops.
-    pub async fn pause(&self, until: Instant) {
+    /// Ends early if the broker stops, or if the client leaves with no request left to serve. One
+    /// that has only stopped sending can still read.
+    pub async fn pause(&self, until: Instant, has_requests: bool) {
         tokio::select! {
             () = engine::sleep(until.saturating_duration_since(Instant::now())) => {}
-            () = self.peer.leaving() => {}
+            () = self.peer.leaving(), if !has_requests => {}
+            () = self.peer.interrupted(), if has_requests => {}
         }
     }
 }

@@ -27,9 +27,10 @@ impl Connection {
         else {
             return Ok(());
         };
-        let patience = self.cx.shard.node.settings.connection_authentication_timeout;
+        let shard = self.cx.shard.clone();
+        let patience = shard.node.settings.connection_authentication_timeout;
         let identify = async {
-            let certificate = peer.socket.handshake().await?;
+            let certificate = peer.socket.handshake(&shard.connections.handshaking).await?;
             let principal = match &peer.login {
                 Some(login) => self.log_in(listener, login).await?,
                 None => listener.principal(certificate.as_ref()).map_err(Closed::Nameless)?,

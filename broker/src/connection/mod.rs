@@ -156,7 +156,7 @@ impl Connection {
                 if let Some(until) = self.cx.throttle.take_pause() {
                     self.inbox.pause();
                     self.finish_produces().await?;
-                    self.cx.pause(until).await;
+                    self.cx.pause(until, self.inbox.has_frame()).await;
                 }
             }
             let has_had_its_turn = self.decompressed_bytes() >= work_limit;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use slab::Slab;
 use spliceway_protocol::BrokerId;
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 
 use crate::cluster::Contact;
 use crate::engine::{self, Socket};
@@ -60,6 +60,8 @@ pub struct Connections {
     peers: RefCell<Slab<Rc<Peer>>>,
     sweeping: Cell<bool>,
     emptied: Notify,
+    /// Held for a step of a TLS handshake.
+    pub(super) handshaking: Mutex<()>,
 }
 
 impl Connections {
@@ -143,6 +145,10 @@ impl Peer {
         self.unfinished.set(None);
         self.socket.shut_down();
         self.interrupt.notify_one();
+    }
+
+    pub async fn interrupted(&self) {
+        self.interrupt.notified().await;
     }
 
     /// Resolves when a long wait has lost its point: the client has left, or the broker is stopping.

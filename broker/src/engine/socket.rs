@@ -17,6 +17,7 @@ use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags};
 use rustls::pki_types::CertificateDer;
 use spliceway_protocol::tls::Secured;
+use tokio::sync::Mutex;
 
 use super::tls::{STRIDE_BYTES, Tls};
 use super::{Ring, sleep, yield_now};
@@ -62,14 +63,21 @@ impl Socket {
     }
 
     /// Finishes the TLS handshake, if there is one, and gives the peer's certificate if it has one.
-    pub async fn handshake(&self) -> io::Result<Option<CertificateDer<'static>>> {
+    /// A step can take a signature, so those that share `turns` take one for each look at the ring.
+    pub async fn handshake(
+        &self,
+        turns: &Mutex<()>,
+    ) -> io::Result<Option<CertificateDer<'static>>> {
         let Some(tls) = &self.tls else { return Ok(None) };
         while tls.borrow().session().is_handshaking() {
             if tls.borrow().has_more().is_some() {
                 return Err(io::ErrorKind::ConnectionReset.into());
             }
             self.readable().await?;
+            let turn = turns.lock().await;
+            sleep(Duration::ZERO).await;
             tls.borrow_mut().read(&self.stream, &mut Vec::new())?;
+            drop(turn);
             self.flush(tls, SendFlags::NOSIGNAL).await?;
         }
         Ok(tls.borrow().session().peer_certificates().and_then(<[_]>::first).cloned())

@@ -35,7 +35,7 @@ impl LoginError {
         }
     }
 
-    /// What the caller is told. It does not say whether the user exists.
+    /// What the caller is told.
     pub fn message(&self) -> String {
         match self {
             Self::Denied(_, Denial::UnknownUser | Denial::WrongPassword(_)) => {
@@ -143,6 +143,7 @@ impl Login {
         token: &[u8],
     ) -> Result<(Step, Vec<u8>), Denial> {
         match mechanism {
+            _ if token.len() > self.sasl.max_token_bytes => Err(Denial::LongToken),
             Mechanism::Plain => {
                 let user = self.sasl.check_plain(image, token).await?;
                 Ok((self.finish(mechanism, &user)?, Vec::new()))

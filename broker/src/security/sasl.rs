@@ -24,6 +24,8 @@ pub enum Denial {
     WrongPassword(String),
     #[error("it was another user before")]
     OtherUser,
+    #[error("its token is longer than sasl.server.max.receive.size")]
+    LongToken,
     #[error(transparent)]
     Exchange(#[from] SaslError),
 }
@@ -40,6 +42,8 @@ impl Denial {
 pub(super) struct Sasl {
     /// Each, with the time after which its sessions end.
     pub mechanisms: Vec<(Mechanism, Option<Duration>)>,
+    /// Logging in again has the limits of other requests, but its tokens are kept.
+    pub max_token_bytes: usize,
     /// If there are any, PLAIN knows no others.
     plain_users: BTreeMap<String, String>,
     /// Hashing a password takes milliseconds, which no shard can spare.
@@ -48,9 +52,12 @@ pub(super) struct Sasl {
 
 impl Sasl {
     pub(super) fn new(settings: &Settings, listener: &str, hashing: Arc<Lane>) -> Result<Self> {
-        let enabled = settings.for_listener(listener).sasl_enabled_mechanisms;
+        let own = settings.for_listener(listener);
+        let (enabled, max_token_bytes) =
+            (own.sasl_enabled_mechanisms, own.sasl_server_max_receive_size);
         ensure!(!enabled.is_empty(), "sasl.enabled.mechanisms is empty");
-        let mut sasl = Self { mechanisms: Vec::new(), plain_users: BTreeMap::new(), hashing };
+        let mut sasl =
+            Self { mechanisms: Vec::new(), max_token_bytes, plain_users: BTreeMap::new(), hashing };
         for mechanism in enabled.iter().filter_map(|name| name.parse().ok()) {
             let settings = settings.for_mechanism(listener, mechanism);
             let jaas = settings.sasl_jaas_config.map(|text| Jaas::parse(text.reveal()));

@@ -2,6 +2,7 @@
 //! is exact however slow the machine is, and later ones are only bounded.
 
 use std::io::Write;
+use std::net::Shutdown;
 use std::time::{Duration, Instant};
 
 use spliceway_protocol::frame::{self, RequestHeader};
@@ -151,4 +152,26 @@ fn quotas_that_are_not_enforced_are_refused() {
         assert!(refused.error_message.unwrap().contains(&format!("enforces no '{named}' quota")));
     }
     assert_eq!(admin.ask(&DescribeClientQuotasRequest::default()).entries, Some(Vec::new()));
+}
+
+#[test]
+fn a_client_that_stops_sending_is_still_paused() {
+    let broker = Broker::builder().set("quota.window.num", 1).start();
+    let (mut admin, mut client) = (broker.connect(), broker.connect());
+    let topic = admin.create_topic("orders", 1, &[]);
+    set_quota(&mut admin, "user", PRODUCE_RATE, Some(10_000.0));
+    let mut frames = Vec::new();
+    for id in 0..4 {
+        frame::encode_request(
+            &mut frames,
+            RequestHeader::new::<ProduceRequest>(12, id),
+            "app",
+            &write(&topic, 1000),
+        );
+    }
+    let start = Instant::now();
+    client.stream().write_all(&frames).unwrap();
+    client.stream().shutdown(Shutdown::Write).unwrap();
+    (0..4).for_each(|_| drop(client.receive_frame().unwrap()));
+    assert!(start.elapsed() >= Duration::from_millis(300), "three writes cost 100 ms each");
 }

@@ -189,6 +189,8 @@ fn a_session_ends_unless_the_same_user_logs_in_again() {
     assert_eq!(again(sha_256, sha_256, USER), (Some(Some(3_600_000)), true));
     assert_eq!(again(sha_512, sha_512, USER), (Some(None), true));
     assert_eq!(again(sha_256, sha_256, "bo"), (None, false));
+    assert_eq!(again(sha_256, sha_256, "n".repeat(20_000).leak()), (None, false));
+    await_log(&broker, "its token is longer than sasl.server.max.receive.size");
     assert_eq!(again(sha_256, sha_512, USER), (None, false));
     assert_eq!(again(plain, plain, USER).0, Some(Some(1)));
 

@@ -6,7 +6,10 @@ use fastrand::Rng;
 use super::{Check, Sample, check_every_api, request_frame};
 use crate::Request;
 use crate::frame::decode_request;
-use crate::messages::{CreatableTopic, CreateTopicsRequest, DeleteTopicsRequest, MetadataRequest};
+use crate::messages::{
+    CreatableTopic, CreateTopicsRequest, DeleteTopicsRequest, DescribeProducersRequest,
+    MetadataRequest, TxnTopic,
+};
 use crate::wire::{DecodeError, MAX_ELEMENTS};
 
 const SAMPLES_PER_VERSION: usize = 4;
@@ -84,4 +87,16 @@ fn elements_are_limited_in_one_array_and_across_arrays() {
         CreatableTopic { configs: vec![<_>::default(); MAX_ELEMENTS / 2], ..<_>::default() };
     let frame = request_frame(&CreateTopicsRequest { topics: vec![topic; 2], ..<_>::default() }, 7);
     assert_eq!(decode_request::<CreateTopicsRequest>(&frame), Err(DecodeError::TooManyElements));
+}
+
+#[test]
+fn a_long_name_leaves_room_for_fewer_partitions() {
+    let describe = |name_bytes, partitions| {
+        let topic = TxnTopic { name: "n".repeat(name_bytes), partitions: vec![0; partitions] };
+        let frame = request_frame(&DescribeProducersRequest { topics: vec![topic] }, 0);
+        decode_request::<DescribeProducersRequest>(&frame).map(drop)
+    };
+    assert_eq!(describe(249, MAX_ELEMENTS - 1), Ok(()));
+    assert_eq!(describe(32_000, 3000), Ok(()));
+    assert_eq!(describe(32_000, 4000), Err(DecodeError::TooManyElements));
 }

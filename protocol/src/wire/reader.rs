@@ -8,6 +8,10 @@ use super::{Prefix, Records, Version, Wire};
 /// in memory, so the size of a frame alone does not bound what decoding it allocates.
 pub const MAX_ELEMENTS: usize = 500_000;
 
+/// In a request, an element counts once more for every this many bytes of the longest string before
+/// it. Handlers look a name up, or copy it, for each partition that follows.
+const STRING_BYTES_PER_ELEMENT: usize = 256;
+
 /// Elements reserved on the word of a length prefix. The rest must be decoded to get room.
 const MAX_RESERVED_ELEMENTS: usize = 1024;
 
@@ -17,7 +21,9 @@ pub enum DecodeError {
     Truncated,
     #[error("a length of {claimed} does not fit the {remaining} bytes that remain")]
     FalseLength { claimed: usize, remaining: usize },
-    #[error("the message has more than {MAX_ELEMENTS} array elements")]
+    #[error(
+        "the message has more than {MAX_ELEMENTS} array elements, or too many for its longest name"
+    )]
     TooManyElements,
     #[error("a field that may not be null is null")]
     UnexpectedNull,
@@ -35,11 +41,17 @@ pub struct Reader<'a> {
     rest: &'a [u8],
     version: Version,
     elements_left: usize,
+    /// `None` unless this is a request.
+    longest_string: Option<usize>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(frame: &'a Bytes, version: Version) -> Self {
-        Self { frame, rest: frame, version, elements_left: MAX_ELEMENTS }
+        Self { frame, rest: frame, version, elements_left: MAX_ELEMENTS, longest_string: None }
+    }
+
+    pub(crate) fn for_request(self) -> Self {
+        Self { longest_string: Some(0), ..self }
     }
 
     #[inline]
@@ -97,6 +109,7 @@ impl<'a> Reader<'a> {
         if text.len() > i16::MAX as usize {
             return Err(DecodeError::StringTooLong);
         }
+        self.longest_string = self.longest_string.map(|longest| longest.max(length));
         Ok(text.into_owned())
     }
 
@@ -113,7 +126,8 @@ impl<'a> Reader<'a> {
         if count > self.rest.len() {
             return Err(DecodeError::FalseLength { claimed: count, remaining: self.rest.len() });
         }
-        let left = self.elements_left.checked_sub(count);
+        let weight = 1 + self.longest_string.unwrap_or(0) / STRING_BYTES_PER_ELEMENT;
+        let left = self.elements_left.checked_sub(count * weight);
         self.elements_left = left.ok_or(DecodeError::TooManyElements)?;
         let mut elements = Vec::with_capacity(count.min(MAX_RESERVED_ELEMENTS));
         for _ in 0..count {

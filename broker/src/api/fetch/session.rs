@@ -43,7 +43,7 @@ impl TopicRef {
 
 pub(super) struct Entry {
     pub(super) wanted: Wanted,
-    /// The high watermark and log start that the client was last told.
+    /// The high watermark, last stable offset and log start that the client was last told.
     pub(super) reported: Option<(Offset, Offset, Offset)>,
 }
 
