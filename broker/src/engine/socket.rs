@@ -30,6 +30,8 @@ pub struct Socket {
     ring: Rc<Ring>,
     /// Kept here, so that a wait that is given up is taken over by the next.
     watch: Cell<Option<usize>>,
+    /// One watch serves all requests, which saves the kernel a poll for each.
+    keeps_watch: Cell<bool>,
     /// The last read may have left something, of which the watch will not tell again.
     is_undrained: Cell<bool>,
     /// Nor will it tell again of the end of the stream.
@@ -50,6 +52,7 @@ impl Socket {
             stream: Rc::new(stream),
             ring,
             watch: Cell::new(None),
+            keeps_watch: Cell::new(session.is_none()),
             is_undrained: Cell::new(false),
             has_ended: Cell::new(false),
             last_progress: Cell::new(Instant::now()),
@@ -102,9 +105,8 @@ impl Socket {
         poll_fn(|cx| self.poll_readable(cx)).await
     }
 
-    /// One watch serves a plain socket for life, which saves the kernel a poll for each request.
     fn poll_readable(&self, cx: &Context<'_>) -> Poll<io::Result<()>> {
-        let start = || self.ring.watch(self.stream(), self.tls.is_none());
+        let start = || self.ring.watch(self.stream(), self.keeps_watch.get());
         let key = self.watch.get().unwrap_or_else(start);
         self.watch.set(Some(key));
         let events = ready!(self.ring.poll_watch(key, cx));
@@ -119,6 +121,10 @@ impl Socket {
         }
         self.is_undrained.set(true);
         Poll::Ready(events.map(drop))
+    }
+
+    fn end_watch(&self) {
+        self.watch.take().inspect(|key| self.ring.unwatch(*key));
     }
 
     /// Waits for room. A socket that gains room has sent something.
@@ -166,6 +172,10 @@ impl Socket {
             }
             Err(errno @ (Errno::AGAIN | Errno::INTR)) => {
                 self.is_undrained.set(errno == Errno::INTR);
+                // A peer that sends without waiting makes a lasting watch report what is read already.
+                if self.keeps_watch.replace(false) {
+                    self.end_watch();
+                }
                 Ok(None)
             }
             Err(errno) => Err(errno.into()),
@@ -223,7 +233,7 @@ impl Drop for Socket {
         if let Some(tls) = &mut self.tls {
             tls.get_mut().close(&self.stream);
         }
-        self.watch.get().inspect(|key| self.ring.unwatch(*key));
+        self.end_watch();
         self.shut_down();
     }
 }
