@@ -114,7 +114,8 @@ async fn concurrent_edits_of_one_topic_all_take_effect() {
 async fn producer_ids_stay_unique_across_blocks() {
     let fixture = Fixture::new().await;
     for expected in 0..=i64::from(PRODUCER_ID_BLOCK) {
-        assert_eq!(fixture.controller.next_producer_id().await, Ok(ProducerId(expected)));
+        let id = fixture.controller.next_producer_id().await;
+        assert_eq!(id, Ok(ProducerId(FIRST_PRODUCER_ID + expected)));
     }
     assert_eq!(fixture.image().next_producer_id().0, 2 * i64::from(PRODUCER_ID_BLOCK));
 }
