@@ -100,6 +100,8 @@ pub(super) fn load_aborts(
         }
         too_long.extend((rest != Rest::Nothing).then_some(&*segment));
     }
+    // A later snapshot that was deleted must not come back, and vouch for what is trimmed here.
+    too_long.first().map_or(Ok(()), |segment| segment.files.dir.folder.sync())?;
     too_long.iter().try_for_each(|segment| segment.aborts.trim_file(&segment.files))?;
     Ok(true)
 }

@@ -31,23 +31,31 @@ struct World {
 
 #[test]
 fn a_reader_sees_what_was_committed_and_nothing_else() {
-    for_each_seed(60, |mut rng| {
-        let (segment_bytes, compact) = (rng.u32(300..3000), rng.u8(..4) > 0);
-        let config = LogConfig { segment_bytes, compact, index_interval_bytes: 150, ..eager() };
-        let mut world = World { owner: Owner::new(config), rng, history: Vec::new(), cleaned: 0 };
-        for _ in 0..40 {
-            if world.rng.u8(..4) == 0 {
-                world.owner.disk.kill_after(world.rng.u64(..60));
-            }
-            let outcome = (0..8).try_for_each(|_| world.step());
-            assert!(outcome.is_ok() || world.owner.disk.is_killed(), "{outcome:?}");
-            world.owner.disk.kill_after(u64::MAX / 2);
-            if outcome.is_err() || world.rng.u8(..8) == 0 {
-                world.restart();
-            }
-            world.check();
+    for_each_seed(60, run);
+}
+
+/// The seed truncates, dies and loses power just after a flush has deleted a snapshot.
+#[test]
+fn a_deleted_snapshot_never_returns_without_its_aborts() {
+    run(Rng::with_seed(2726));
+}
+
+fn run(mut rng: Rng) {
+    let (segment_bytes, compact) = (rng.u32(300..3000), rng.u8(..4) > 0);
+    let config = LogConfig { segment_bytes, compact, index_interval_bytes: 150, ..eager() };
+    let mut world = World { owner: Owner::new(config), rng, history: Vec::new(), cleaned: 0 };
+    for _ in 0..40 {
+        if world.rng.u8(..4) == 0 {
+            world.owner.disk.kill_after(world.rng.u64(..60));
         }
-    });
+        let outcome = (0..8).try_for_each(|_| world.step());
+        assert!(outcome.is_ok() || world.owner.disk.is_killed(), "{outcome:?}");
+        world.owner.disk.kill_after(u64::MAX / 2);
+        if outcome.is_err() || world.rng.u8(..8) == 0 {
+            world.restart();
+        }
+        world.check();
+    }
 }
 
 impl World {
