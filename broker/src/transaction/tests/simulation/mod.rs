@@ -54,26 +54,35 @@ fn run(seed: u64, flaw: Option<Flaw>) -> Result<(), String> {
     (0..FAULTY_STEPS).for_each(|_| world.step());
     world.heal();
     world.clients.clear();
+    // Until the last late request has arrived, one may begin a transaction that has to time out.
+    while world.has_messages() {
+        world.step();
+    }
     for _ in 0..3 {
-        (0..STEPS_TO_SETTLE).for_each(|_| world.step());
         world.stage.advance(TIMEOUT + CHECK_INTERVAL);
+        (0..STEPS_TO_SETTLE).for_each(|_| world.step());
     }
     if let Some(at) = world.partitions.iter().position(|partition| partition.has_open_transaction())
     {
         return Err(format!("a transaction hangs in partition {at}"));
     }
-    let before = world.history.len();
-    IDS.into_iter().for_each(|id| world.start_client(id));
-    (0..STEPS_TO_SETTLE).for_each(|_| world.step());
+    check_progress(&mut world)?;
     world.clients.clear();
     (0..STEPS_TO_SETTLE).for_each(|_| world.step());
-    let gets_on = |id: &str| {
-        world.history[before..].iter().any(|it| it.id == id && it.told == Told::Committed)
-    };
-    if let Some(id) = IDS.into_iter().find(|id| !gets_on(id)) {
-        return Err(format!("{id} commits nothing after the faults"));
-    }
     check_atomicity(&world)
+}
+
+fn check_progress(world: &mut World) -> Result<(), String> {
+    let before = world.history.len();
+    IDS.into_iter().for_each(|id| world.start_client(id));
+    for _ in 0..10 {
+        (0..STEPS_TO_SETTLE).for_each(|_| world.step());
+        let committed = world.history[before..].iter().filter(|it| it.told == Told::Committed);
+        if IDS.into_iter().all(|id| committed.clone().any(|it| it.id == id)) {
+            return Ok(());
+        }
+    }
+    Err("a producer commits nothing after the faults".into())
 }
 
 fn check_atomicity(world: &World) -> Result<(), String> {

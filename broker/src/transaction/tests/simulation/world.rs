@@ -112,6 +112,12 @@ impl World {
     pub fn heal(&mut self) {
         self.fault_rate = 0;
         self.network.append(&mut self.delayed);
+        // Writes may be waiting for an answer that was lost.
+        self.partitions.iter_mut().for_each(Partition::time_out);
+    }
+
+    pub fn has_messages(&self) -> bool {
+        !self.network.is_empty()
     }
 
     pub fn start_client(&mut self, id: &'static str) {
