@@ -10,6 +10,7 @@ mod inbox;
 mod interrupt;
 mod load;
 mod member;
+mod network;
 mod tls;
 mod units;
 mod workload;

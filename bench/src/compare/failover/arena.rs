@@ -7,7 +7,6 @@ use rustix::process::Signal;
 use spliceway_protocol::messages::DescribeQuorumRequest;
 use tempfile::TempDir;
 
-use super::network::{CLIENTS, Network, address_of};
 use super::scenario::{Fault, NODES, others};
 use super::writers::Program;
 use crate::cluster::{Layout, PATIENCE, Session, Topic, sole};
@@ -17,6 +16,7 @@ use crate::compare::programs::Programs;
 use crate::compare::sample::Side;
 use crate::compare::setup::Setup;
 use crate::interrupt::wait_for;
+use crate::network::{CLIENTS, Network, address_of};
 
 /// What outlives a cluster.
 pub struct Stage {

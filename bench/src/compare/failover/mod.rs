@@ -5,7 +5,6 @@
 
 mod arena;
 mod journal;
-mod network;
 mod pressure;
 mod report;
 mod scenario;
