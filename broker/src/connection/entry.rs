@@ -42,7 +42,7 @@ impl Connection {
             biased;
             entered = identify => entered,
             () = engine::sleep(patience) => Err(Closed::SlowLogin),
-            () = peer.interrupt.notified() => Err(io::Error::from(io::ErrorKind::BrokenPipe).into()),
+            () = peer.interrupt.raised() => Err(io::Error::from(io::ErrorKind::BrokenPipe).into()),
         }
     }
 
@@ -77,7 +77,7 @@ impl Connection {
         let (socket, mut bytes) = (&self.cx.peer.socket, Vec::new());
         while bytes.len() < length {
             bytes.reserve_exact(length.min(FIRST_READ_BYTES.max(2 * bytes.len())) - bytes.len());
-            socket.readable().await?;
+            socket.readable().await;
             if socket.receive(&mut bytes)? == Some(0) {
                 return Err(io::ErrorKind::ConnectionReset.into());
             }

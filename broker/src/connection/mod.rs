@@ -25,7 +25,6 @@ use spliceway_protocol::frame::RequestHeader;
 use spliceway_protocol::tls::Secured;
 use spliceway_protocol::wire::DecodeError;
 use spliceway_protocol::{ApiKey, ErrorCode};
-use tokio::sync::Notify;
 
 use inbox::{Inbox, Received};
 pub use memory::RequestMemory;
@@ -34,7 +33,7 @@ use registry::Unfinished;
 pub use registry::{Connections, Follower, Peer};
 
 use crate::api::{self, Context, PendingProduce};
-use crate::engine::{self, Socket};
+use crate::engine::{self, Signal, Socket};
 use crate::security::{Listener, Login, LoginError};
 use crate::shard::Shard;
 
@@ -109,7 +108,7 @@ pub async fn serve(shard: Rc<Shard>, arrival: Arrival) -> io::Result<()> {
         listener,
         principal: Default::default(),
         unfinished: Cell::new(None),
-        interrupt: Notify::new(),
+        interrupt: Signal::default(),
     });
     let key = shard.connections.add(&shard, peer.clone());
     let mut connection = Connection {
@@ -127,6 +126,8 @@ pub async fn serve(shard: Rc<Shard>, arrival: Arrival) -> io::Result<()> {
     if !matches!(result, Err(Closed::Io(_))) {
         // What came before the end, or before the bad request, still gets its answer.
         let _closing = connection.finish_produces().await;
+        connection.inbox.pause();
+        peer.socket.settle().await;
     }
     match result {
         Ok(()) => {}
@@ -173,7 +174,7 @@ impl Connection {
                 continue;
             }
             self.inbox.check_length()?;
-            if self.wait_to_read().await? {
+            if self.wait_to_read().await {
                 match self.inbox.receive()? {
                     Received::End => break,
                     Received::Everything => self.reads_left = 0,
@@ -220,23 +221,22 @@ impl Connection {
     }
 
     /// True if the socket can be read, and false if something else needs attention.
-    async fn wait_to_read(&mut self) -> io::Result<bool> {
+    async fn wait_to_read(&mut self) -> bool {
         let (peer, first) = (&self.cx.peer, self.produces.front());
         self.inbox.resume();
         let readable = async {
             if self.reads_left == 0 {
-                peer.socket.readable().await?;
+                peer.socket.readable().await;
                 self.reads_left = MAX_READS_PER_TURN;
             }
             self.inbox.make_room().await;
-            Ok(true)
         };
         let produces = &self.cx.shard.produces;
         tokio::select! {
             biased;
-            () = poll_fn(|cx| first.map_or(Poll::Pending, |first| produces.poll_complete(first.id, cx))) => Ok(false),
-            readable = readable => readable,
-            () = peer.interrupt.notified(), if first.is_none() => Ok(false),
+            () = poll_fn(|cx| first.map_or(Poll::Pending, |first| produces.poll_complete(first.id, cx))) => false,
+            () = readable => true,
+            () = peer.interrupt.raised(), if first.is_none() => false,
         }
     }
 

@@ -15,8 +15,8 @@ use crate::shard::Shard;
 /// Copied regions are sent whenever this much has gathered, so it is all that a stalled reader holds.
 const GATHER_BYTES: usize = 128 << 10;
 
-/// A connection keeps this much buffer between responses.
-const RETAINED_BYTES: usize = 4 << 10;
+/// Most responses fit without growing their buffer.
+const FIRST_BYTES: usize = 256;
 
 /// Encoded responses that have not been sent.
 #[derive(Default)]
@@ -40,6 +40,7 @@ impl Output {
         response: &impl Wire,
         regions: Vec<Region>,
     ) {
+        self.buffer.reserve(FIRST_BYTES);
         let (gaps, error) = frame::encode_noting_error(&mut self.buffer, to, response);
         self.error = error;
         assert!(
@@ -55,9 +56,9 @@ impl Output {
 
     /// After an error the stream may end inside a frame, and the connection must be closed.
     pub(super) async fn send(&mut self, shard: &Shard, peer: &Peer) -> io::Result<()> {
-        let socket = &peer.socket;
+        let (socket, buffer) = (&peer.socket, std::mem::take(&mut self.buffer));
         if self.regions.is_empty() {
-            socket.send_all(&self.buffer, false).await?;
+            socket.send(buffer).await
         } else {
             let pipes = if peer.follower.is_some() { &shard.follower_pipes } else { &shard.pipes };
             let mut sender = Sender { shard, pipes, socket, gathered: Vec::new() };
@@ -65,13 +66,10 @@ impl Output {
                 (std::mem::take(&mut self.regions), &shard.regions_in_flight);
             let count = regions.len();
             in_flight.update(|total| total + count);
-            let sent = Box::pin(sender.send(&self.buffer, regions)).await;
+            let sent = Box::pin(sender.send(&buffer, regions)).await;
             in_flight.update(|total| total - count);
-            sent?;
+            sent
         }
-        self.buffer.clear();
-        self.buffer.shrink_to(RETAINED_BYTES);
-        Ok(())
     }
 }
 
@@ -99,7 +97,7 @@ impl Sender<'_> {
             self.shard.meters.note_sent(region.len, pipe.is_some());
             match pipe {
                 Some(mut pipe) => {
-                    self.send_gathered(true).await?;
+                    self.send_gathered().await?;
                     let range = region.position..region.position + region.len as u64;
                     pipe.send(&region.file, range, self.socket, at < encoded.len()).await?;
                 }
@@ -107,14 +105,14 @@ impl Sender<'_> {
             }
         }
         self.gathered.extend_from_slice(&encoded[sent..]);
-        self.send_gathered(false).await
+        self.socket.send(std::mem::take(&mut self.gathered)).await
     }
 
     async fn copy(&mut self, region: &Region) -> io::Result<()> {
         let mut done = 0;
         while done < region.len {
             if self.gathered.len() >= GATHER_BYTES {
-                self.send_gathered(true).await?;
+                self.send_gathered().await?;
             }
             let (position, len) =
                 (region.position + done as u64, (region.len - done).min(GATHER_BYTES));
@@ -138,8 +136,8 @@ impl Sender<'_> {
         Ok(())
     }
 
-    async fn send_gathered(&mut self, more: bool) -> io::Result<()> {
-        self.socket.send_all(&self.gathered, more).await?;
+    async fn send_gathered(&mut self) -> io::Result<()> {
+        self.socket.send_all(&self.gathered, true).await?;
         self.gathered.clear();
         Ok(())
     }

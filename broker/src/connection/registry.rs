@@ -12,7 +12,7 @@ use spliceway_protocol::BrokerId;
 use tokio::sync::{Mutex, Notify};
 
 use crate::cluster::Contact;
-use crate::engine::{self, Socket};
+use crate::engine::{self, Signal, Socket};
 use crate::metrics::Source;
 use crate::security::{Listener, Login, Principal};
 use crate::shard::Shard;
@@ -45,8 +45,8 @@ pub struct Peer {
     pub login: Option<Login>,
     pub(super) principal: OnceCell<Principal>,
     pub(super) unfinished: Cell<Option<Unfinished>>,
-    /// Notified when the broker stops, or gives up on this client.
-    pub(super) interrupt: Notify,
+    /// Raised when the broker stops, or gives up on this client.
+    pub(super) interrupt: Signal,
 }
 
 /// Another broker, which has come by the cluster's port.
@@ -117,7 +117,7 @@ impl Connections {
         if self.peers.borrow().is_empty() {
             return;
         }
-        self.peers.borrow().iter().for_each(|(_, peer)| peer.interrupt.notify_one());
+        self.peers.borrow().iter().for_each(|(_, peer)| peer.interrupt.raise());
         tokio::select! {
             () = emptied => {}
             () = engine::sleep(STOP_GRACE) => self.peers.borrow().iter().for_each(|(_, peer)| peer.disconnect()),
@@ -144,11 +144,11 @@ impl Peer {
     fn disconnect(&self) {
         self.unfinished.set(None);
         self.socket.shut_down();
-        self.interrupt.notify_one();
+        self.interrupt.raise();
     }
 
     pub async fn interrupted(&self) {
-        self.interrupt.notified().await;
+        self.interrupt.raised().await;
     }
 
     /// Resolves when a long wait has lost its point: the client has left, or the broker is stopping.
@@ -162,7 +162,7 @@ impl Peer {
         tokio::select! {
             biased;
             () = gone => {}
-            () = self.interrupt.notified() => {}
+            () = self.interrupt.raised() => {}
         }
     }
 }

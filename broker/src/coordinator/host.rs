@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 
 use slab::Slab;
 use spliceway_protocol::{ErrorCode, LeaderEpoch};
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 
 use super::load::load;
 use super::{Machine, Now, Position, Respond, Ticket};
-use crate::engine;
+use crate::engine::{self, Signal};
 use crate::partition::Partition;
 
 /// The pause before a partition is loaded again under the same leadership, after a failed append
@@ -24,7 +24,7 @@ const RETRY_LOAD_AFTER: Duration = Duration::from_secs(10);
 pub struct Host<M: Machine> {
     pub partition: Rc<Partition>,
     active: RefCell<Option<Active<M>>>,
-    changed: Notify,
+    changed: Signal,
     /// When the task will wake by itself.
     alarm: Cell<Option<Instant>>,
     retired: Cell<bool>,
@@ -93,14 +93,14 @@ impl<M: Machine> Host<M> {
         Rc::new(Self {
             partition,
             active: RefCell::new(None),
-            changed: Notify::new(),
+            changed: Signal::default(),
             alarm: Cell::new(None),
             retired: Cell::new(false),
         })
     }
 
     pub(super) fn wake(&self) {
-        self.changed.notify_one();
+        self.changed.raise();
     }
 
     pub(super) fn retire(&self) {
@@ -151,7 +151,7 @@ impl<M: Machine> Host<M> {
         while !self.retired.get() {
             match self.leadership() {
                 Some(epoch) => self.lead(epoch).await,
-                None => self.changed.notified().await,
+                None => self.changed.raised().await,
             }
         }
     }
@@ -211,10 +211,10 @@ impl<M: Machine> Host<M> {
     }
 
     async fn wait_until(&self, deadline: Option<Instant>) {
-        let Some(deadline) = deadline else { return self.changed.notified().await };
+        let Some(deadline) = deadline else { return self.changed.raised().await };
         tokio::select! {
             biased;
-            () = self.changed.notified() => {}
+            () = self.changed.raised() => {}
             () = engine::sleep(deadline.saturating_duration_since(Instant::now())) => {}
         }
     }

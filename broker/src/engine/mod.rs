@@ -1,21 +1,25 @@
-//! What a shard runs on: a glommio executor, a ring of its own, sockets and pipes.
+//! What a shard runs on: its tasks, its ring, timers, sockets and pipes.
 
+mod bell;
 mod executor;
 mod load;
 mod pipes;
 mod reactor;
 mod ring;
+mod signal;
 mod socket;
+mod stream;
 mod timers;
 mod tls;
-mod wakeups;
 
 use std::time::SystemTime;
 
-pub use executor::{spawn, start_thread, yield_now};
+pub use executor::{spawn, yield_now};
 pub use load::{Load, load, wave_start};
 pub use pipes::Pipes;
+pub use reactor::Reactor;
 pub use ring::Ring;
+pub use signal::Signal;
 pub use socket::Socket;
 pub use timers::sleep;
 

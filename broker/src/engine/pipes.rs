@@ -67,6 +67,7 @@ impl Lease<'_> {
     where
         F: AsFd + Clone + 'static,
     {
+        socket.settle().await;
         while !range.is_empty() {
             // A pipe holds pages, not bytes, and a fill that falls short cancels its link.
             let room = self.pipe.capacity - range.start as usize % rustix::param::page_size();
@@ -92,7 +93,7 @@ impl Lease<'_> {
         let flags =
             if more { SpliceFlags::NONBLOCK | SpliceFlags::MORE } else { SpliceFlags::NONBLOCK };
         while left > 0 {
-            socket.writable().await?;
+            socket.stream().writable().await?;
             match pipe::splice(&self.pipe.reader, None, socket, None, left, flags) {
                 Ok(sent) => left -= sent,
                 Err(Errno::AGAIN | Errno::INTR) => {}

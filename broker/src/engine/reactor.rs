@@ -1,54 +1,76 @@
-//! What a shard does between rounds of its tasks: find out which are ready next, or sleep.
+//! A shard's main loop: run the tasks that are ready, then find out which are next, or sleep.
 //!
-//! Sockets, files, timers and other threads all end one wait in the shard's own ring. glommio's
-//! reactor would take a dozen system calls for each sleep, so it is never entered.
+//! Sockets, files, timers and other threads all end one wait in the shard's ring.
 
+use std::io;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::wakeups::{self, Bell};
+use rustix::thread::{CpuSet, sched_setaffinity};
+
+use super::bell::Bell;
 use super::{Ring, executor, load, timers};
 
 /// For this long, ready tasks may run on without a look at the ring. Finishing one wave of requests
 /// before taking in the next makes for fewer and larger appends.
 const MAX_WAVE: Duration = Duration::from_millis(1);
 
-/// Drives `ring` on this thread forever. An idle shard polls for `spin` before it sleeps.
-pub(super) fn drive(ring: Rc<Ring>, spin: Duration) {
-    executor::spawn(clear_bell(ring.clone()));
-    let (bell, mut wave_start) = (Bell::current(), Instant::now());
-    executor::after_each_round(move || {
-        if wakeups::is_idle() || wave_start.elapsed() >= MAX_WAVE {
-            wave_start = find_work(&ring, &bell, spin);
-        }
-    });
+pub struct Reactor {
+    pub ring: Rc<Ring>,
+    bell: Arc<Bell>,
 }
 
-/// Returns when a task is ready, with the time.
-fn find_work(ring: &Ring, bell: &Bell, spin: Duration) -> Instant {
-    let start = Instant::now();
-    let mut now = start;
-    loop {
-        ring.reap();
-        bell.answer();
-        let deadline = timers::fire(now);
-        if !wakeups::is_idle() {
-            ring.submit();
-            load::note_pause(start, now);
-            return now;
+impl Reactor {
+    /// Pins the calling thread to `core`, and lets it [`spawn`](super::spawn) tasks.
+    pub fn new(core: usize, ring_depth: u32, max_workers: u32) -> io::Result<Self> {
+        let mut cores = CpuSet::new();
+        cores.set(core);
+        sched_setaffinity(None, &cores)?;
+        Ok(Self { ring: Ring::new(ring_depth, core, max_workers)?, bell: Bell::install()? })
+    }
+
+    /// An idle shard polls for `spin` before it sleeps.
+    pub fn run(self, spin: Duration) -> ! {
+        executor::spawn(clear_bell(self.ring.clone(), self.bell.clone()));
+        loop {
+            let wave_end = self.find_work(spin) + MAX_WAVE;
+            executor::run_round();
+            while !executor::is_idle() && Instant::now() < wave_end {
+                executor::run_round();
+            }
         }
-        if now - start >= spin && bell.may_sleep() {
-            ring.submit_and_wait(deadline.map(|deadline| deadline - now));
-        } else {
-            ring.submit();
+    }
+
+    /// Returns when a task is ready, with the time.
+    fn find_work(&self, spin: Duration) -> Instant {
+        let Self { ring, bell } = self;
+        let start = Instant::now();
+        let (mut now, mut wave_end) = (start, start);
+        // Sends and receives are done within the call that submits them, so that counts as work.
+        if ring.submit() {
+            now = Instant::now();
+            wave_end = now;
         }
-        now = Instant::now();
+        loop {
+            bell.answer();
+            let deadline = timers::fire(now);
+            if !executor::is_idle() {
+                load::note_pause(wave_end, now);
+                return now;
+            }
+            if now - wave_end >= spin && bell.may_sleep() {
+                ring.wait(deadline.map(|deadline| deadline - now));
+            }
+            ring.submit();
+            now = Instant::now();
+        }
     }
 }
 
 /// Keeps a read of the bell in the ring, so that ringing it ends the wait.
-async fn clear_bell(ring: Rc<Ring>) {
-    let (bell, mut count) = (Bell::current(), Vec::new());
+async fn clear_bell(ring: Rc<Ring>, bell: Arc<Bell>) {
+    let mut count = Vec::new();
     loop {
         count.clear();
         let read = ring.read(bell.clone(), 0, size_of::<u64>(), &mut count).await;

@@ -5,11 +5,11 @@
 
 use std::cell::RefCell;
 use std::io::{self, BufRead, IoSlice, Write};
-use std::net::TcpStream;
 
-use rustix::io::Errno;
-use rustix::net::{self, RecvFlags, SendAncillaryBuffer, SendFlags};
+use rustix::net::{self, SendAncillaryBuffer, SendFlags};
 use rustls::Connection;
+
+use super::stream::Stream;
 
 /// The most that is read or encrypted at once. It stays in the core's cache.
 pub(super) const STRIDE_BYTES: usize = 256 << 10;
@@ -18,7 +18,7 @@ pub(super) const STRIDE_BYTES: usize = 256 << 10;
 const RECORD_BYTES: usize = 17 << 10;
 
 thread_local! {
-    static CIPHERTEXT: RefCell<Vec<u8>> = RefCell::new(vec![0; STRIDE_BYTES]);
+    static CIPHERTEXT: RefCell<Vec<u8>> = RefCell::new(Vec::with_capacity(STRIDE_BYTES));
 }
 
 pub(super) struct Tls {
@@ -47,7 +47,7 @@ impl Tls {
     }
 
     /// As [`Self::has_more`], after a read if that is needed to tell.
-    pub(super) fn peek(&mut self, stream: &TcpStream) -> Option<bool> {
+    pub(super) fn peek(&mut self, stream: &Stream) -> Option<bool> {
         self.has_more().or_else(|| {
             let _ended_if_failed = self.read(stream, &mut Vec::new());
             self.has_more()
@@ -57,7 +57,7 @@ impl Tls {
     /// As [`Socket::receive`](super::Socket::receive).
     pub(super) fn receive(
         &mut self,
-        stream: &TcpStream,
+        stream: &Stream,
         buffer: &mut Vec<u8>,
     ) -> io::Result<Option<usize>> {
         let before = buffer.len();
@@ -71,17 +71,17 @@ impl Tls {
     }
 
     /// Reads once, and decrypts into `buffer`'s spare capacity and then into the spill.
-    pub(super) fn read(&mut self, stream: &TcpStream, buffer: &mut Vec<u8>) -> io::Result<()> {
+    pub(super) fn read(&mut self, stream: &Stream, buffer: &mut Vec<u8>) -> io::Result<()> {
         if self.has_ended {
             return Ok(());
         }
-        let wanted = (buffer.capacity() - buffer.len() + RECORD_BYTES).min(STRIDE_BYTES);
+        let wanted = buffer.capacity() - buffer.len() + RECORD_BYTES;
         let outcome = CIPHERTEXT.with_borrow_mut(|ciphertext| {
-            match net::recv(stream, &mut ciphertext[..wanted], RecvFlags::empty()) {
-                Ok((0, _)) => self.has_ended = true,
-                Ok((received, _)) => self.decrypt(&ciphertext[..received], buffer)?,
-                Err(Errno::AGAIN | Errno::INTR) => {}
-                Err(errno) => return Err(errno.into()),
+            ciphertext.clear();
+            match stream.read(ciphertext, wanted)? {
+                Some(0) => self.has_ended = true,
+                Some(_) => self.decrypt(ciphertext, buffer)?,
+                None => {}
             }
             Ok(())
         });
@@ -115,7 +115,7 @@ impl Tls {
     }
 
     /// Sends the records that are queued. False if the socket has no room for the rest.
-    pub(super) fn flush(&mut self, stream: &TcpStream, flags: SendFlags) -> io::Result<bool> {
+    pub(super) fn flush(&mut self, stream: &Stream, flags: SendFlags) -> io::Result<bool> {
         while self.session.wants_write() {
             match self.session.write_tls(&mut Sender { stream, flags }) {
                 Ok(_) => {}
@@ -127,7 +127,7 @@ impl Tls {
     }
 
     /// Tells the peer why the connection ends, if the socket has room for that.
-    pub(super) fn close(&mut self, stream: &TcpStream) {
+    pub(super) fn close(&mut self, stream: &Stream) {
         self.session.send_close_notify();
         let _gone_already = self.flush(stream, SendFlags::NOSIGNAL);
     }
@@ -142,7 +142,7 @@ fn explain(error: rustls::Error) -> io::Error {
 }
 
 struct Sender<'a> {
-    stream: &'a TcpStream,
+    stream: &'a Stream,
     flags: SendFlags,
 }
 

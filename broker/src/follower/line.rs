@@ -58,7 +58,7 @@ impl<'a> Line<'a> {
     async fn send<R: Request>(&self, version: i16, request: &R) -> io::Result<()> {
         let mut buffer = Vec::new();
         frame::encode_request(&mut buffer, RequestHeader::new::<R>(version, 0), CLIENT_ID, request);
-        self.socket.send_all(&buffer, false).await
+        self.socket.send(buffer).await
     }
 
     /// The next frame, without its length. Nothing is lost if the future is dropped.
@@ -72,7 +72,7 @@ impl<'a> Line<'a> {
                     Bytes::from(std::mem::replace(&mut self.received, rest)).slice(LENGTH_BYTES..)
                 );
             }
-            self.socket.readable().await?;
+            self.socket.readable().await;
             let room = size.min(self.expected_bytes.max(2 * self.received.len()));
             self.received.reserve_exact(room - self.received.len());
             if self.socket.receive(&mut self.received)? == Some(0) {

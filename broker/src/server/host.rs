@@ -9,11 +9,10 @@ use rustix::thread::{self, CpuSet};
 
 use crate::settings::Settings;
 
-/// glommio refuses to start with less.
+/// Rings count as locked memory.
 pub const MIN_MEMLOCK_BYTES: u64 = 512 << 10;
 
-/// Descriptors for the process and for each shard, before any file or connection. glommio panics
-/// if they run out while a shard starts.
+/// Descriptors for the process and for each shard, before any file or connection.
 const MIN_DESCRIPTORS: usize = 32;
 const MIN_DESCRIPTORS_PER_SHARD: usize = 12;
 

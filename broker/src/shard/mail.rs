@@ -18,6 +18,9 @@ use crate::partition::{Partition, Queued};
 
 type Task = Box<dyn FnOnce(&Rc<Shard>) + Send>;
 
+/// For a partition, unless it is known already that there is none to ask.
+type Question<Q> = Result<(Route, Q), ErrorCode>;
+
 /// The data path's two messages need no allocation. Everything else is a closure.
 pub enum Message {
     Append { key: PartitionKey, queued: Queued },
@@ -139,7 +142,7 @@ impl Shard {
     /// returns the answers in order. Each shard answers in order, with its own clone of `answer`.
     pub async fn ask_owners<Q, A, F>(
         self: &Rc<Self>,
-        questions: impl IntoIterator<Item = Result<(Route, Q), ErrorCode>>,
+        questions: impl IntoIterator<Item = Question<Q>>,
         answer: F,
     ) -> Vec<Result<A, ErrorCode>>
     where
@@ -147,11 +150,15 @@ impl Shard {
         A: Send + 'static,
         F: AsyncFnMut(Rc<Partition>, Q) -> Result<A, ErrorCode> + Clone + Send + 'static,
     {
+        let questions: Vec<_> = questions.into_iter().collect();
+        if questions.iter().flatten().all(|(route, _)| route.shard == self.id) {
+            return self.answer(questions, answer).await;
+        }
         let mut by_shard: Vec<Vec<_>> = self.node.shards().map(|_| Vec::new()).collect();
         let owners = questions.into_iter().map(|question| {
-            let (route, question) = question?;
-            by_shard[route.shard.0].push((route.key, question));
-            Ok(route.shard)
+            let owner = question.as_ref().map_err(|code| *code)?.0.shard;
+            by_shard[owner.0].push(question);
+            Ok(owner)
         });
         let owners: Vec<Result<_, ErrorCode>> = owners.collect();
 
@@ -174,7 +181,7 @@ impl Shard {
     fn ask<Q: Send + 'static, A: Send + 'static>(
         self: &Rc<Self>,
         owner: ShardId,
-        questions: Vec<(PartitionKey, Q)>,
+        questions: Vec<Question<Q>>,
         answer: impl AsyncFnMut(Rc<Partition>, Q) -> Result<A, ErrorCode> + Send + 'static,
     ) -> oneshot::Receiver<Vec<Result<A, ErrorCode>>> {
         let (asker, (reply, answers)) = (self.id, oneshot::channel());
@@ -191,13 +198,14 @@ impl Shard {
 
     async fn answer<Q, A>(
         &self,
-        questions: Vec<(PartitionKey, Q)>,
+        questions: Vec<Question<Q>>,
         mut answer: impl AsyncFnMut(Rc<Partition>, Q) -> Result<A, ErrorCode>,
     ) -> Vec<Result<A, ErrorCode>> {
         let mut answers = Vec::with_capacity(questions.len());
-        for (key, question) in questions {
-            answers.push(match self.partition(key) {
-                Ok(partition) => answer(partition, question).await,
+        for question in questions {
+            let asked = question.and_then(|(route, it)| Ok((self.partition(route.key)?, it)));
+            answers.push(match asked {
+                Ok((partition, question)) => answer(partition, question).await,
                 Err(code) => Err(code),
             });
         }

@@ -28,7 +28,7 @@ pub use refusals::{Sequence, Unrouted};
 use crate::catalog::{Catalog, PartitionKey};
 use crate::connection::{Connections, RequestMemory};
 use crate::coordinator::Hosts;
-use crate::engine::{self, Pipes, Ring};
+use crate::engine::{self, Pipes, Reactor, Ring};
 use crate::follower::Followers;
 use crate::metrics::Meters;
 use crate::node::Node;
@@ -79,28 +79,32 @@ impl Shard {
         deliveries: Deliveries,
         started: mpsc::UnboundedSender<io::Result<()>>,
     ) -> io::Result<()> {
-        let report = move |result| drop(started.send(result));
-        let failed = report.clone();
-        let main = async move || match Self::new(node, id, core) {
-            Ok(shard) => {
-                report(Ok(()));
+        let run = move || match Self::make_reactor(&node, core) {
+            Ok(reactor) => {
+                let spin = node.settings.io_spin;
+                let shard = Self::new(node, id, reactor.ring.clone());
                 shard.start_housekeeping();
-                shard.receive_mail(deliveries).await;
+                engine::spawn(async move { shard.receive_mail(deliveries).await });
+                drop(started.send(Ok(())));
+                reactor.run(spin)
             }
-            Err(error) => report(Err(error)),
+            Err(error) => drop(started.send(Err(error))),
         };
-        engine::start_thread(format!("shard-{}", id.0), core, move |error| failed(Err(error)), main)
+        std::thread::Builder::new().name(format!("shard-{}", id.0)).spawn(run).map(drop)
     }
 
-    fn new(node: Arc<Node>, id: ShardId, core: usize) -> io::Result<Rc<Self>> {
-        let (settings, shards) = (&node.settings, node.mailboxes.len());
+    fn make_reactor(node: &Node, core: usize) -> io::Result<Reactor> {
         let workers = node.volumes.len() * (gate::MAX_APPENDS + gate::MAX_SYNCS)
-            + 2 * settings.io_pipes_per_shard
+            + 2 * node.settings.io_pipes_per_shard
             + SPARE_WORKERS;
-        let ring = Ring::new(settings.io_ring_depth, core, workers as u32, settings.io_spin)?;
+        Reactor::new(core, node.settings.io_ring_depth, workers as u32)
+    }
+
+    fn new(node: Arc<Node>, id: ShardId, ring: Rc<Ring>) -> Rc<Self> {
+        let (settings, shards) = (&node.settings, node.mailboxes.len());
         let pipes =
             || Pipes::new(ring.clone(), settings.io_pipes_per_shard, settings.io_pipe_bytes);
-        Ok(Rc::new(Self {
+        Rc::new(Self {
             id,
             pipes: pipes(),
             follower_pipes: pipes(),
@@ -124,7 +128,7 @@ impl Shard {
             outbox: Outbox::new(shards),
             stopping: Cell::new(false),
             node,
-        }))
+        })
     }
 
     /// Not to be held across an `await`.
