@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Installs whatever is missing. Sourced by scripts/test and .ci/run, from the repository's root.
+# Installs whatever is missing. Sourced by other scripts and .ci/run, from the repository's root.
 
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/spliceway
 PATH=$CACHE/go/bin:$CACHE/rust/bin:$CACHE/prometheus/usr/bin:$PATH:$HOME/.cargo/bin:/usr/local/go/bin:/usr/sbin:/sbin
@@ -90,15 +90,20 @@ need_prometheus() {
     )
 }
 
+need_fault_tools() {
+    need_commands cc=build-essential make=make ip=iproute2 mkfs.xfs=xfsprogs faketime=faketime
+    need_go
+    go -C broker/tests/clients/go mod download
+    need_python_packages broker/tests/clients/python/requirements.txt
+}
+
 need_test_tools() {
     need_commands cc=build-essential make=make javac=default-jdk-headless mvn=maven \
-        ip=iproute2 kcat=kcat node=nodejs openssl=openssl mkfs.xfs=xfsprogs setpriv=util-linux tmux=tmux \
+        kcat=kcat node=nodejs openssl=openssl setpriv=util-linux tmux=tmux \
         curl=curl dpkg-shlibdeps=dpkg-dev jq=jq systemd-analyze=systemd
     need_prometheus
     need_rust test
-    need_go
-    need_python_packages broker/tests/clients/python/requirements.txt
-    go -C broker/tests/clients/go mod download
+    need_fault_tools
     need_node_packages broker/tests/clients/node
     scripts/kafka install
 }

@@ -1,7 +1,7 @@
 //! The requests around a load: versions, topics, leaders, offsets and producer ids.
 
 use std::collections::BTreeMap;
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -62,8 +62,24 @@ impl Session {
     pub fn open_with(address: &str, security: &Security) -> Result<Self> {
         let stream =
             TcpStream::connect(address).with_context(|| format!("cannot connect to {address}"))?;
+        Self::greet(stream, address, security, PATIENCE)
+    }
+
+    /// For a broker that may be silent: connecting, and each answer, may take this long.
+    pub fn open_within(address: SocketAddr, patience: Duration) -> Result<Self> {
+        let stream = TcpStream::connect_timeout(&address, patience)
+            .with_context(|| format!("cannot connect to {address}"))?;
+        Self::greet(stream, &address.to_string(), &Security::default(), patience)
+    }
+
+    fn greet(
+        stream: TcpStream,
+        address: &str,
+        security: &Security,
+        patience: Duration,
+    ) -> Result<Self> {
         stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(patience))?;
         let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
         let mut client = security.open(stream, host)?;
         let offered = client

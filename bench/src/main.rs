@@ -5,6 +5,7 @@
 mod cluster;
 mod command;
 mod compare;
+mod faults;
 mod floor;
 mod inbox;
 mod interrupt;
@@ -12,6 +13,7 @@ mod load;
 mod member;
 mod network;
 mod tls;
+mod tool;
 mod units;
 mod workload;
 
@@ -37,6 +39,8 @@ enum Command {
     Groups(compare::Groups),
     /// Start both brokers, and measure committed transactions a second and their latency
     Transactions(compare::Transactions),
+    /// Run a cluster under load and random faults, and check what its clients saw
+    Faults(faults::Faults),
     /// Print a saved comparison as Markdown
     Report(compare::ShowReport),
     #[command(hide = true)]
@@ -57,6 +61,7 @@ fn run(command: Command) -> Result<()> {
         Command::Failover(failover) => interrupt::install().and_then(|()| failover.run()),
         Command::Groups(groups) => interrupt::install().and_then(|()| groups.run()),
         Command::Transactions(it) => interrupt::install().and_then(|()| it.run()),
+        Command::Faults(faults) => interrupt::install().and_then(|()| faults.run()),
         Command::Report(report) => report.run(),
         Command::Floor(floor) => floor.run(),
         Command::Tether(tether) => tether.run(),

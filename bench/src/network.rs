@@ -6,11 +6,12 @@
 use std::fs::{self, File};
 use std::net::Ipv4Addr;
 use std::os::fd::{AsFd, AsRawFd};
-use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::sched::{CloneFlags, setns, unshare};
+
+use crate::tool;
 
 /// The host of this process and its clients. A node's host is its id.
 pub const CLIENTS: i32 = 0;
@@ -21,6 +22,27 @@ const ROUTER: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 254);
 
 pub fn address_of(host: i32) -> Ipv4Addr {
     Ipv4Addr::new(192, 0, 2, 100 + host as u8)
+}
+
+/// The packets from one host to another: all, or those for one TCP port.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Flow {
+    pub from: i32,
+    pub to: i32,
+    pub port: Option<u16>,
+}
+
+impl Flow {
+    /// Deleting a rule takes the first that matches in all that is named, so each sort of flow has
+    /// a priority of its own.
+    fn rule(self) -> String {
+        let (from, to) = (address_of(self.from), address_of(self.to));
+        let sort = match self.port {
+            None => "priority 1".into(),
+            Some(port) => format!("priority 2 ipproto 6 dport {port}"),
+        };
+        format!("from {from} to {to} {sort} blackhole protocol static")
+    }
 }
 
 pub struct Network {
@@ -70,12 +92,16 @@ impl Network {
 
     /// Drops all packets between `host` and each of `others`, without a word to either.
     pub fn cut(&self, host: i32, others: &[i32]) -> Result<()> {
-        let pairs = others.iter().flat_map(|&other| [[host, other], [other, host]]);
-        self.within(&self.router, || {
-            pairs.map(|pair| pair.map(address_of)).try_for_each(|[from, to]| {
-                ip(&format!("rule add from {from} to {to} blackhole protocol static"))
-            })
-        })
+        let mut pairs = others.iter().flat_map(|&other| [(host, other), (other, host)]);
+        pairs.try_for_each(|(from, to)| self.block(Flow { from, to, port: None }))
+    }
+
+    pub fn block(&self, flow: Flow) -> Result<()> {
+        self.within(&self.router, || ip(&format!("rule add {}", flow.rule())))
+    }
+
+    pub fn unblock(&self, flow: Flow) -> Result<()> {
+        self.within(&self.router, || ip(&format!("rule delete {}", flow.rule())))
     }
 
     pub fn mend(&self) -> Result<()> {
@@ -103,25 +129,20 @@ fn become_root() -> Result<()> {
 }
 
 fn ip(arguments: &str) -> Result<()> {
-    // A user's PATH often leaves out the directories that hold it.
-    let path = std::env::var("PATH").unwrap_or_default() + ":/usr/sbin:/sbin";
-    let output = Command::new("ip").env("PATH", path).args(arguments.split(' ')).output();
-    let output = output.context("cannot run `ip`: install iproute2")?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "`ip {arguments}` failed: {}", complaint.trim_end());
-    Ok(())
+    tool::run("ip", arguments.split(' ')).context("cannot set up the network with iproute2")
 }
 
 #[cfg(test)]
 mod tests {
     use std::io::ErrorKind;
     use std::net::{TcpListener, TcpStream};
+    use std::process::Command;
     use std::time::Duration;
 
     use super::*;
 
     #[test]
-    fn a_cut_is_silent_and_parts_only_the_hosts_named() {
+    fn a_cut_is_silent_and_drops_only_the_packets_named() {
         if !rustix::process::geteuid().is_root() {
             // A test is not its process's only thread, so it cannot enter a user namespace itself.
             let mut again = Command::new("unshare");
@@ -142,5 +163,15 @@ mod tests {
         assert_eq!(connect(CLIENTS, ample), Ok(()));
         network.mend().unwrap();
         assert_eq!(connect(2, ample), Ok(()));
+
+        let port = Some(listener.local_addr().unwrap().port());
+        let (there, back) = (Flow { from: 2, to: 1, port }, Flow { from: 1, to: 2, port });
+        let all_back = Flow { port: None, ..back };
+        [back, all_back].into_iter().try_for_each(|flow| network.block(flow)).unwrap();
+        assert_eq!(connect(2, brief), Err(ErrorKind::TimedOut));
+        network.unblock(all_back).unwrap();
+        assert_eq!(connect(2, ample), Ok(()));
+        network.block(there).unwrap();
+        assert_eq!(connect(2, brief), Err(ErrorKind::TimedOut));
     }
 }

@@ -198,3 +198,34 @@ fn failover_moves_every_leader_and_reads_the_records_back() {
     assert!(run["acknowledged"].as_u64().unwrap() > 0 && run["gap_ms"]["short"].is_f64(), "{run}");
     assert!(printed.contains("| `kill-quorum-leader` |"), "{printed}");
 }
+
+/// `faults`, as root, in a directory that it is to leave empty unless it finds something.
+fn faults(arguments: &str, dir: &Path) -> Command {
+    let mut command = bench("");
+    if !rustix::process::geteuid().is_root() {
+        let program = command.get_program().to_owned();
+        command = Command::new("sudo");
+        command.args(["--non-interactive", "env"]);
+        let kept =
+            std::env::vars().filter(|it| ["PATH", "HOME", "XDG_CACHE_HOME"].contains(&&*it.0));
+        command.args(kept.map(|(name, value)| format!("{name}={value}"))).arg(program);
+    }
+    command.arg("faults").args(arguments.split_whitespace()).arg("--dir").arg(dir);
+    command
+}
+
+#[test]
+fn a_cluster_comes_through_a_round_with_every_kind_of_fault() {
+    let data = TempDir::new().unwrap();
+    let output = faults("--minutes 0.4 --seed 1", data.path()).output().unwrap();
+    let [printed, complaint] =
+        [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+    assert!(output.status.success(), "{printed}{complaint}");
+    let kinds = "kill pause partition one-way-partition power-loss wiped-disk full-disk \
+        flipped-bits clock-jump rolling-restart reassignment";
+    for kind in kinds.split(' ') {
+        assert!(printed.contains(&format!("  {kind}: ")), "no {kind} in {printed}");
+    }
+    assert!(printed.contains("  healed\n") && printed.contains("Anomalies in all: 0"), "{printed}");
+    assert!(is_empty(data.path()));
+}

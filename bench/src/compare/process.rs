@@ -1,6 +1,7 @@
 //! Child processes: pinned, measured, and never left behind.
 
 use std::ffi::{OsStr, OsString};
+use std::fmt;
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -46,6 +47,21 @@ pub struct Thread {
     pub cpu_time: Duration,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Status(i32),
+    Signal(i32),
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Status(status) => write!(f, "status {status}"),
+            Self::Signal(signal) => write!(f, "signal {signal}"),
+        }
+    }
+}
+
 /// Dropping it kills it as `kill -9` does, with any children of its own.
 pub struct Process {
     child: Child,
@@ -61,6 +77,10 @@ impl Process {
         Ok(Self { child: command.spawn()?, log: log.into() })
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     fn pid(&self) -> Pid {
         Pid::from_child(&self.child)
     }
@@ -70,10 +90,18 @@ impl Process {
         fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))
     }
 
-    /// Whether it succeeded, if it has ended. It stays unreaped, so its id cannot be reused.
-    pub fn ended(&self) -> Result<Option<bool>> {
+    /// How it has ended, if it has. It stays unreaped, so its id cannot be reused.
+    pub fn ending(&self) -> Result<Option<Ending>> {
         let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        Ok(waitid(WaitId::Pid(self.pid()), peek)?.map(|status| status.exit_status() == Some(0)))
+        Ok(waitid(WaitId::Pid(self.pid()), peek)?.and_then(|status| {
+            let signal = status.terminating_signal().map(Ending::Signal);
+            signal.or(status.exit_status().map(Ending::Status))
+        }))
+    }
+
+    /// Whether it succeeded, if it has ended.
+    pub fn ended(&self) -> Result<Option<bool>> {
+        Ok(self.ending()?.map(|ending| ending == Ending::Status(0)))
     }
 
     pub fn last_output(&self) -> String {

@@ -28,14 +28,7 @@ impl Programs {
     }
 
     pub fn spliceway(&self) -> Result<PathBuf> {
-        let beside = std::env::current_exe()?.with_file_name("spliceway");
-        let path = self.spliceway.clone().unwrap_or(beside);
-        ensure!(
-            path.is_file(),
-            "there is no broker at {}: run `cargo build --release`, or pass --spliceway",
-            path.display()
-        );
-        Ok(std::path::absolute(path)?)
+        find_broker(self.spliceway.as_deref())
     }
 
     pub fn kafka_script(&self) -> Result<PathBuf> {
@@ -62,6 +55,18 @@ impl Programs {
     pub fn kafka_class_path(&self) -> Result<String> {
         Ok(output_of(&self.kafka_script()?, "classpath")?.trim_end().into())
     }
+}
+
+/// The one that is named, or else the one beside this program.
+pub fn find_broker(named: Option<&Path>) -> Result<PathBuf> {
+    let beside = std::env::current_exe()?.with_file_name("spliceway");
+    let path = named.unwrap_or(&beside);
+    ensure!(
+        path.is_file(),
+        "there is no broker at {}: run `cargo build --release`, or pass --spliceway",
+        path.display()
+    );
+    Ok(std::path::absolute(path)?)
 }
 
 fn output_of(program: &Path, argument: &str) -> Result<String> {
