@@ -97,12 +97,21 @@ impl Partition {
     #[inline]
     fn stage_one(&self, log: &Log, append: &mut Append, queued: Queued) -> AppendResult {
         let stamp = queued.stamp;
+        // A transaction that is out of order is aborted, and so leaves no duplicates.
+        let sequence = queued.sequence().filter(|_| matches!(queued.origin, Origin::Producer));
+        let is_deferred =
+            || sequence.is_some_and(|it| self.shard.refusals.defers(self.home.route.key, it));
         match self.place(log, append, queued) {
             Ok(appended) => Ok(Stored {
                 base_offset: appended.base_offset,
                 next_offset: appended.next_offset,
                 append_time_ms: (stamp || appended.duplicate).then_some(appended.timestamp),
                 log_start: log.start(),
+            }),
+            // Every client retries this code, and knows from it that nothing was stored.
+            Err(AppendError::OutOfOrder { .. }) if is_deferred() => Err(Refused {
+                cause: Some(Cause::BehindRefused),
+                ..ErrorCode::NOT_ENOUGH_REPLICAS.into()
             }),
             Err(error) => Err(Refused {
                 code: error_code(error),
@@ -129,7 +138,7 @@ impl Partition {
                 Err(AppendError::OutOfOrder { sent: header.base_sequence, expected: 0 })
             }
             Origin::Producer | Origin::Transaction(_) => {
-                self.shard.refusals.check(self.home.route.key, Sequence::of(header), log)?;
+                self.shard.refusals.check(self.home.route.key, Sequence::of(header), progress)?;
                 log.stage(append, queued.batch)
             }
             Origin::Marker { marker, raises_epoch } => {

@@ -49,6 +49,8 @@ pub struct Refused {
 pub enum Cause {
     #[error(transparent)]
     Batch(AppendError),
+    #[error("an earlier batch of this producer was refused, and has to be sent again first")]
+    BehindRefused,
     #[error("the disk of this partition is full")]
     DiskFull,
     #[error("the disk of this partition is not completing writes")]

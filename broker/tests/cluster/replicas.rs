@@ -122,8 +122,36 @@ fn a_batch_does_not_overtake_one_that_came_before_its_topic() {
     cluster.create_topic("t", 1, 1, &[]);
     assert_eq!(
         [1, 0, 1].map(send),
-        [ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER, ErrorCode::NONE, ErrorCode::NONE]
+        [ErrorCode::NOT_ENOUGH_REPLICAS, ErrorCode::NONE, ErrorCode::NONE]
     );
+}
+
+/// Told that they are out of order, librdkafka would send its batches again under a new epoch.
+#[test]
+fn batches_in_flight_behind_a_refused_one_are_to_be_sent_again() {
+    const STORED: ErrorCode = ErrorCode::NONE;
+    const AGAIN: ErrorCode = ErrorCode::NOT_ENOUGH_REPLICAS;
+    const GAP: ErrorCode = ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER;
+
+    let mut cluster = Cluster::start(3);
+    let topic = cluster.create_on("t", &[&[1, 2]], &[("min.insync.replicas", "2")]);
+    let (mut leader, mut admin) = (cluster.connect(1), cluster.connect(1));
+    let id = leader.producer_id();
+    let mut send = |sequence| {
+        let batch = records::idempotent(records::batch(["v"]), id, 0, sequence);
+        leader.ask(&requests::produce(&topic, 0, batch.to_bytes())).topics[0].partitions[0]
+            .error_code
+    };
+    assert_eq!([0, 2].map(&mut send), [STORED, GAP]);
+    cluster.broker(2).kill();
+    cluster.await_isr(&topic, 0, &[1]);
+    assert_eq!(send(1), AGAIN);
+    admin.set_config(&topic, "min.insync.replicas", "1");
+    let without_producer = || produce(&mut admin, &topic, -1, 1000).error_code == STORED;
+    eventually("the partition to take writes", without_producer);
+
+    assert_eq!([2, 3, 4, 5, 6].map(&mut send), [AGAIN, AGAIN, AGAIN, AGAIN, GAP]);
+    assert_eq!([1, 2, 4].map(&mut send), [STORED, STORED, GAP]);
 }
 
 #[test]
