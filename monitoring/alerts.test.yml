@@ -102,6 +102,25 @@ tests:
           - exp_labels: {severity: warning, job: spliceway, instance: a}
             exp_annotations: {summary: "7 replicas on a are out of service"}
 
+  - name: damage that stays, and damage that heals
+    interval: 1m
+    input_series:
+      - {series: 'spliceway_damaged_replicas{job="spliceway", instance="a"}', values: 2x8}
+      - {series: 'spliceway_damaged_replicas{job="spliceway", instance="b"}', values: 0 1 1 0x5}
+      - {series: 'spliceway_repairs_total{job="spliceway", instance="a"}', values: 0x8}
+      - {series: 'spliceway_repairs_total{job="spliceway", instance="b"}', values: 0 0 0 1x5}
+    alert_rule_test:
+      - alertname: SplicewayDamagedReplicas
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: spliceway, instance: a}
+            exp_annotations: {summary: "2 replicas on a are damaged, and are not healing"}
+      - alertname: SplicewayDiskCorrupting
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: spliceway, instance: b}
+            exp_annotations: {summary: "b has repaired damaged files in the last day"}
+
   - name: a disk that is nearly full, and one that fills
     interval: 1m
     input_series:

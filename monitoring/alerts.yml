@@ -73,6 +73,19 @@ groups:
         annotations:
           summary: "{{ $value }} replicas on {{ $labels.instance }} are out of service"
 
+      - alert: SplicewayDamagedReplicas
+        expr: spliceway_damaged_replicas > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} replicas on {{ $labels.instance }} are damaged, and are not healing"
+
+      - alert: SplicewayDiskCorrupting
+        expr: increase(spliceway_repairs_total[1d]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has repaired damaged files in the last day"
+
       - alert: SplicewayDiskNearlyFull
         expr: spliceway_directory_available_bytes / spliceway_directory_capacity_bytes < 0.1
         for: 5m

@@ -4,7 +4,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use rustix::thread::CpuSet;
 use spliceway_storage::disk::{Folder, RealDisk};
@@ -89,6 +89,12 @@ pub struct Volume {
     pub background: Lane,
     /// Compacts one log at a time.
     pub cleaner: Lane,
+    /// Checks one segment at a time, at a slow pace.
+    pub scrubber: Lane,
+    /// Writes damaged segments anew.
+    pub repairs: Lane,
+    pub scrubbed_bytes: AtomicU64,
+    pub repairs_done: AtomicU64,
 }
 
 impl Volume {
@@ -118,6 +124,10 @@ impl Volume {
             files: Lane::new("files", file_threads, cores)?,
             background: Lane::new("background", BACKGROUND_THREADS, cores)?,
             cleaner: Lane::new("cleaner", 1, cores)?,
+            scrubber: Lane::new("scrubber", 1, cores)?,
+            repairs: Lane::new("repairs", 1, cores)?,
+            scrubbed_bytes: AtomicU64::new(0),
+            repairs_done: AtomicU64::new(0),
         })
     }
 

@@ -269,7 +269,7 @@ fn damage_stops_the_cleaning_of_its_log_alone() {
     let (healthy, latest) = dirty_topic(&broker, "healthy", 5, 2);
     await_only(&mut connection, &healthy, &latest);
     assert_eq!(connection.produce(&damaged, 0, &letters("a", now_ms())), 2);
-    assert_eq!(broker.log().matches(&report).count(), 1);
+    assert_eq!(broker.log().matches("is not compacted again").count(), 1);
     assert_eq!(std::fs::read(&segment).unwrap(), bytes);
 }
 

@@ -23,7 +23,7 @@ pub struct Heartbeat {
     pub resignations: Vec<Resignation>,
 }
 
-/// A leader's wish to be replaced, because none of its followers reaches it.
+/// A leader's wish to be replaced, because none of its followers reaches it, or its disk ails.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Resignation {
     pub partition: PartitionId,

@@ -22,16 +22,16 @@ mod text_format;
 
 pub use compaction::{
     Abort, Cleaned, Cleaning, CleaningError, CleaningLimits, CleaningStep, Install, Installed,
-    Replacement,
+    Mended, Repair, RepairError, Repaired, Replacement,
 };
 pub use config::LogConfig;
 pub use data_dir::{DataDir, PartitionName};
 pub use error::{Damage, Result, StorageError};
 pub use handles::Handles;
 pub use log::{
-    Admission, Append, AppendError, Appended, Copies, CopyError, CopyStep, CutLookup, CutPoint,
-    DataSync, Expiry, Filth, Flush, Log, Lookup, NewSegment, Read, Region, Removal, Rewind, Roll,
-    TimeLookup, TimestampedOffset, Writeback,
+    Admission, Append, AppendError, Appended, Check, Checked, Copies, CopyError, CopyStep,
+    CutLookup, CutPoint, DataSync, Expiry, Filth, Flush, Log, Lookup, NewSegment, Read, Region,
+    Removal, Rewind, Roll, TimeLookup, TimestampedOffset, Writeback,
 };
 pub use producers::{ActiveProducer, Progress};
-pub use segment::Aborted;
+pub use segment::{Aborted, Flaw};

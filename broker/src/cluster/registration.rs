@@ -68,10 +68,25 @@ pub(super) async fn survey_logs(node: &Node) -> BTreeMap<PartitionId, (Position,
     logs
 }
 
+/// The logs that recovery has ended at damage. Unlike a crash, that can take what was synced.
+async fn cut_logs(node: &Node) -> Vec<PartitionId> {
+    let mut cut = Vec::new();
+    for mailbox in &node.mailboxes {
+        let found = mailbox.call(async |shard| {
+            let mut partitions = shard.partitions();
+            partitions.retain(|it| it.log().is_ok_and(|log| log.was_cut_at_damage()));
+            partitions.iter().map(|it| it.id).collect::<Vec<_>>()
+        });
+        cut.extend(found.await);
+    }
+    cut
+}
+
 /// Returns once every shard knows of the registration. The logs must be open, and those that were
 /// `missing` from the disks begun again.
 pub async fn register(node: &Node, addresses: &Addresses, missing: &[PartitionId]) -> Result<()> {
     let (quorum, logs) = (&node.cluster.quorum, survey_logs(node).await);
+    let missing = [missing, &cut_logs(node).await].concat();
     let endpoint =
         |(name, at): (&String, &Address)| (name.clone(), (at.host.clone(), at.port.into()));
     let registration = Registration {

@@ -1,8 +1,9 @@
 //! Rebuilds a machine from its partition.
 
+use std::rc::Rc;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use spliceway_protocol::Offset;
 use spliceway_protocol::batch::{Batch, Decompressor, Marker};
@@ -14,7 +15,8 @@ use crate::partition::Partition;
 const SLICE_BYTES: usize = 256 << 10;
 
 /// Waits until all that earlier leaders left in the log is committed, and replays it.
-pub(super) async fn load<M: Machine>(partition: &Partition) -> Result<M> {
+pub(super) async fn load<M: Machine>(partition: &Rc<Partition>) -> Result<M> {
+    partition.await_repairs().await?;
     partition.all_committed().await;
     // A leader that was cut off may lead again in the same epoch, with more to commit.
     partition.check_leader()?;
@@ -24,9 +26,18 @@ pub(super) async fn load<M: Machine>(partition: &Partition) -> Result<M> {
 
     let start = partition.log()?.start();
     let (mut offset, mut damage) = (start, Vec::new());
-    while let Some(mut slice) = partition.read_bytes(offset, SLICE_BYTES).await? {
+    loop {
+        while let Some(flaw) = partition.flaw_at(offset) {
+            damage.truncate(1);
+            damage.push((offset, anyhow!("{flaw}")));
+            offset = flaw.offsets.end;
+        }
+        let Some(mut slice) = partition.read_bytes(offset, SLICE_BYTES).await? else { break };
         let from = offset;
         while let Some(batch) = Batch::split_from(&mut slice)? {
+            // It was intact a moment ago. The next attempt has it repaired first.
+            let is_intact = batch.header.checksum(&batch.body) == batch.header.crc;
+            ensure!(is_intact, "the batch at offset {offset} does not match its CRC");
             offset = offset.max(batch.header.next_offset());
             if let Err(error) = replay(&mut machine, &batch, &mut decompressor) {
                 damage.truncate(1);
@@ -54,7 +65,6 @@ fn replay(
     decompressor: &mut Decompressor,
 ) -> Result<()> {
     let header = &batch.header;
-    ensure!(header.checksum(&batch.body) == header.crc, "its checksum is wrong");
     if header.is_control() {
         let ending = header.transactor().zip(Marker::parse(header, &batch.body));
         ending.into_iter().for_each(|(producer, marker)| machine.replay_marker(producer, marker));
@@ -72,7 +82,7 @@ fn replay(
     Ok(())
 }
 
-/// A batch that cannot be read costs that one change. Refusing to load would cost everything that
+/// A batch that cannot be read or repaired costs that one change. Refusing to load would cost everything that
 /// the partition holds. The first and the last such batch are named.
 fn report(partition: &Partition, damage: &[(Offset, anyhow::Error)]) {
     for (offset, error) in damage {

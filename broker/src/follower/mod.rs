@@ -3,6 +3,7 @@
 mod ask;
 mod line;
 mod link;
+mod loans;
 mod session;
 
 use std::cell::RefCell;
@@ -15,6 +16,7 @@ use spliceway_replication::PartitionId;
 pub use ask::ask;
 pub use line::{Line, dial};
 use link::Link;
+pub use loans::{BORROWER, borrow, doubt};
 
 use crate::engine;
 use crate::partition::Partition;

@@ -28,6 +28,9 @@ pub(super) fn write(node: &Node, image: &Image, reports: &[&Report], page: &mut 
         &[],
         reports.iter().map(|it| it.logs.max_follower_lag).fold(0, i64::max),
     );
+    page.put(DAMAGED_REPLICAS, &[], reports.iter().map(|it| it.logs.damaged).sum::<usize>());
+    let repairs = node.volumes.iter().map(|it| it.repairs_done.load(Ordering::Relaxed));
+    page.put(REPAIRS, &[], repairs.sum::<u64>());
 
     let catalog = reports.iter().map(|it| &it.catalog).max_by_key(|it| it.image.version());
     let faulty = catalog.map(|catalog| offline_replicas(catalog)).unwrap_or_default();

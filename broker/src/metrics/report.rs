@@ -38,6 +38,7 @@ pub(super) struct Report {
 #[derive(Default)]
 pub(super) struct Logs {
     pub count: usize,
+    pub damaged: usize,
     pub sizes: HashMap<Uuid, u64>,
     /// This and the rest are of the partitions that it leads.
     pub unstable_records: HashMap<Uuid, i64>,
@@ -73,6 +74,7 @@ impl Report {
 impl Logs {
     fn add(&mut self, partition: &Partition) {
         self.count += 1;
+        self.damaged += usize::from(partition.is_damaged());
         let Ok((size, end)) = partition.log().map(|log| (log.size(), log.end())) else { return };
         *self.sizes.entry(partition.id.topic).or_default() += size;
         if partition.check_leader().is_err() {

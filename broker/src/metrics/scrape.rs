@@ -2,6 +2,7 @@
 
 use std::path::{self, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use indexmap::IndexSet;
 use rustix::fs::{StatVfs, statvfs};
@@ -86,6 +87,7 @@ impl Scraper {
             let labels = [&*volume.path.to_string_lossy()];
             page.put_flag(DIR_ONLINE, &labels, !volume.has_failed());
             page.put_flag(DIR_STALLED, &labels, volume.is_stalled());
+            page.put(DIR_SCRUBBED, &labels, volume.scrubbed_bytes.load(Ordering::Relaxed));
         }
     }
 }

@@ -93,6 +93,10 @@ metrics! {
         REPLICAS: Gauge "spliceway_replicas" [];
         /// Those of them that a disk fault has taken out of service.
         OFFLINE_REPLICAS: Gauge "spliceway_offline_replicas" [];
+        /// Those of them with damage that is known and not yet repaired.
+        DAMAGED_REPLICAS: Gauge "spliceway_damaged_replicas" [];
+        /// Times that this node has repaired a segment, or rebuilt a log's damaged indexes.
+        REPAIRS: Counter "spliceway_repairs_total" [];
         /// Times that the ISR of a partition led by this node has shrunk.
         ISR_SHRINKS: Counter "spliceway_isr_shrinks_total" [];
         /// Times that one has grown.
@@ -179,5 +183,7 @@ metrics! {
         DIR_ONLINE: Gauge "spliceway_directory_online" [directory];
         /// 1 while a data directory is not completing writes.
         DIR_STALLED: Gauge "spliceway_directory_stalled" [directory];
+        /// Bytes of segments that the scrub has checked.
+        DIR_SCRUBBED: Counter "spliceway_directory_scrubbed_bytes_total" [directory];
     }
 }

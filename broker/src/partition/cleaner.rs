@@ -10,6 +10,7 @@ use spliceway_storage::{
 };
 
 use super::Partition;
+use super::checking::EVERYWHERE;
 use crate::engine::now_ms;
 use crate::shard::Shard;
 use crate::volume::{Turn, Volume};
@@ -74,7 +75,7 @@ impl Partition {
             };
             let (step, rest) = turn.run(run).await;
             match step {
-                Ok(CleaningStep::Replace(copy)) => self.install(copy, &turn, &abort).await?,
+                Ok(CleaningStep::Replace(copy)) => _ = self.install(copy, &turn, &abort).await?,
                 Ok(CleaningStep::Done(cleaned)) => {
                     self.log()?.finish_cleaning(cleaned);
                     self.home.volume.checkpoint_changed.notify_one();
@@ -105,20 +106,22 @@ impl Partition {
         self.log().ok()?.begin_cleaning(committed, now_ms(), limits, abort.clone())
     }
 
-    async fn install(
+    /// False if the copy was no longer wanted.
+    pub(super) async fn install(
         &self,
         copy: Replacement,
         turn: &Turn<'_>,
         abort: &Abort,
-    ) -> Result<(), ErrorCode> {
+    ) -> Result<bool, ErrorCode> {
         let _chores = self.chores.lock().await;
         let install =
             if abort.is_raised() { copy.discard() } else { self.log()?.begin_install(copy) };
         let installed = turn.run(move || install.run()).await;
-        if let Some(installed) = installed.map_err(|error| self.write_failed(&error))? {
-            self.log()?.finish_install(installed);
-        }
-        Ok(())
+        let Some(installed) = installed.map_err(|error| self.write_failed(&error))? else {
+            return Ok(false);
+        };
+        self.log()?.finish_install(installed);
+        Ok(true)
     }
 
     /// A failed copy has changed nothing, so the log stays in service.
@@ -127,8 +130,12 @@ impl Partition {
             self.complain(error);
         } else {
             self.log()?.halt_cleaning();
-            tracing::error!("{} is not compacted again until the next start: {error}", self.name);
+            tracing::error!(
+                "{} is not compacted again until a repair or the next start: {error}",
+                self.name
+            );
             self.home.volume.judge(error);
+            self.suspect(EVERYWHERE);
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use spliceway_protocol::{ErrorCode, Offset};
 use spliceway_replication::{Correction, LogView, Mismatch, Question, Replica};
-use spliceway_storage::{Copies, CopyStep, CutPoint, Log, Rewind, Roll};
+use spliceway_storage::{Copies, CopyError, CopyStep, CutPoint, Log, Rewind, Roll, StorageError};
 
 use super::{Partition, RETRY_AFTER};
 use crate::engine::{self, now_ms};
@@ -62,6 +62,9 @@ impl Partition {
 
     async fn copy(self: &Rc<Self>, mut asked: Question, fetched: Fetched) -> Result<(), ErrorCode> {
         let mut copies = Copies::new(fetched.records.clone(), asked.epoch);
+        if !self.log()?.config().compact && self.health.trusts_gaps.get() != Some(asked.epoch) {
+            copies.refuse_gaps();
+        }
         let is_empty = self.view(|log| log.start == log.end)?;
         // The leader's log starts inside this batch.
         if let Some(first) =
@@ -90,8 +93,13 @@ impl Partition {
         Ok(())
     }
 
-    fn refuse_copy(&self, asked: Question, error: &impl std::fmt::Display) -> ErrorCode {
-        self.complain(&format_args!("refusing what broker {} sent: {error}", asked.leader));
+    fn refuse_copy(&self, asked: Question, error: &CopyError) -> ErrorCode {
+        // A topic that was once compacted has gaps too, as the leader's answer will say.
+        let is_gap = matches!(error, CopyError::Gap { .. });
+        if !is_gap {
+            self.complain(&format_args!("refusing what broker {} sent: {error}", asked.leader));
+        }
+        self.cast_doubt(asked.leader, asked.position.offset, is_gap.then_some(asked.epoch));
         ErrorCode::CORRUPT_MESSAGE
     }
 
@@ -124,30 +132,44 @@ impl Partition {
     ) -> Result<(), ErrorCode> {
         self.check_question(asked)?;
         self.abort_cleaning();
-        let _idle =
-            (self.cleaning.lock().await, self.appending.lock().await, self.chores.lock().await);
+        let _idle = self.idle().await;
         self.check_question(asked)?;
         let files = &self.home.volume.files;
         let point = match correction {
             Correction::Restart(start) => CutPoint::restart_at(start),
             Correction::Truncate(offset) => {
                 let lookup = self.log()?.find_cut(offset);
-                files.run(move || lookup.run()).await.map_err(|error| self.write_failed(&error))?
+                files.run(move || lookup.run()).await.map_err(|error| match error {
+                    StorageError::Damaged { .. } => self.read_failed(&error, offset + -1..=offset),
+                    _ => self.write_failed(&error),
+                })?
             }
         };
         self.check_question(asked)?;
+        self.reopen(move |log| log.rewind(point)).await
+    }
+
+    /// Closes the log with `plan`, and opens what that leaves. The caller keeps it idle.
+    pub(super) async fn reopen(
+        self: &Rc<Self>,
+        plan: impl FnOnce(Log) -> Rewind + Send + 'static,
+    ) -> Result<(), ErrorCode> {
         let log = self.log.take().expect("the log is in service");
-        let log = self.reopen(files.run(move || log.rewind(point)).await).await?;
+        // Recovery reads too little to find them all again.
+        let flaws: Vec<_> = log.flaws().map(|flaw| flaw.offsets.start).collect();
+        let log = self.run_rewind(self.home.volume.files.run(move || plan(log)).await).await?;
         self.log.replace(Some(log));
         self.uncommitted_bytes.set(0);
         self.unstable_bytes.set(0);
         self.update(|replica, _, log| replica.on_corrected(log));
         // Its settings may have changed meanwhile.
         self.refresh();
+        flaws.into_iter().for_each(|offset| self.suspect(offset..=offset));
+        self.heal_known();
         Ok(())
     }
 
-    async fn reopen(&self, rewind: Rewind) -> Result<Log, ErrorCode> {
+    async fn run_rewind(&self, rewind: Rewind) -> Result<Log, ErrorCode> {
         let rewind = Arc::new(rewind);
         loop {
             let attempt = rewind.clone();

@@ -29,7 +29,7 @@ impl Partition {
     pub fn check_leader(&self) -> Result<(), ErrorCode> {
         drop(self.log()?);
         let replica = self.replica.borrow();
-        let leads = replica.is_leader() && replica.resignation().is_none();
+        let leads = replica.is_leader() && !replica.is_cut_off();
         leads.then_some(()).ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)
     }
 
@@ -84,6 +84,7 @@ impl Partition {
         if !self.is_replicated() {
             return None;
         }
+        self.judge_fitness(now);
         let wants_sync = self.update(|replica, now, log| {
             replica.on_tick(now, log, heard);
             replica.wants_sync(log)

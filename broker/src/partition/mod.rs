@@ -1,8 +1,11 @@
 //! A partition on its shard: the log, and the tasks that take its jobs to the disk.
 
+mod checking;
 mod cleaner;
+mod fitness;
 mod flushing;
 mod following;
+mod healing;
 mod leading;
 mod own;
 mod reading;
@@ -15,18 +18,22 @@ mod writing;
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::fmt::Display;
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use spliceway_protocol::{BrokerId, ErrorCode};
+use spliceway_protocol::{BrokerId, ErrorCode, Offset};
 use spliceway_replication::{PartitionId, Replica};
 use spliceway_storage::{Abort, Log, LogConfig, PartitionName, StorageError};
 use tokio::sync::Mutex;
 
+pub use checking::scrub;
 pub use cleaner::clean_due;
+use fitness::Fitness;
 pub use flushing::{flush_dirty, flush_for_shutdown};
 pub use following::Fetched;
+use healing::Health;
 use leading::Waiting;
 pub use reading::Visible;
 use staging::Queue;
@@ -72,15 +79,17 @@ pub struct Partition {
     /// And how much is between the last stable offset and there.
     unstable_bytes: Cell<u64>,
     is_copying: Cell<bool>,
+    health: Health,
+    fitness: Fitness,
     /// Those who wait for the last stable offset, the high watermark, the end of the log, and
     /// followers' starts.
     stable_consumers: Watchers,
     consumers: Watchers,
     followers: Watchers,
     starts: Watchers,
-    /// Stops the latest pass of compaction.
+    /// Stops the latest pass of compaction, or the latest repair.
     pass: Cell<Option<Abort>>,
-    /// Held while a compaction copies segments.
+    /// Held while a compaction or a repair copies segments.
     cleaning: Mutex<()>,
     /// Held for an append or a roll, and to take up a new role.
     appending: Mutex<()>,
@@ -95,6 +104,9 @@ pub struct Partition {
     settler: Duty,
     releaser: Duty,
     trimmer: Duty,
+    checker: Duty,
+    healer: Duty,
+    doubter: Duty,
     complained: Cell<Option<Instant>>,
 }
 
@@ -130,6 +142,8 @@ impl Partition {
             uncommitted_bytes: Cell::new(0),
             unstable_bytes: Cell::new(0),
             is_copying: Cell::new(false),
+            health: Health::default(),
+            fitness: Fitness::default(),
             stable_consumers: Watchers::default(),
             consumers: Watchers::default(),
             followers: Watchers::default(),
@@ -147,9 +161,13 @@ impl Partition {
             settler: Duty::default(),
             releaser: Duty::default(),
             trimmer: Duty::default(),
+            checker: Duty::default(),
+            healer: Duty::default(),
+            doubter: Duty::default(),
             complained: Cell::new(None),
         });
         partition.arm_sync_timer();
+        partition.heal_known();
         partition
     }
 
@@ -196,9 +214,13 @@ impl Partition {
         self.closing.set(true);
         self.abort_cleaning();
         self.wake_all();
-        let _idle =
-            (self.cleaning.lock().await, self.appending.lock().await, self.chores.lock().await);
+        let _idle = self.idle().await;
         self.log.take()
+    }
+
+    /// No job changes the log's files until the result is dropped.
+    async fn idle(&self) -> impl Sized {
+        (self.cleaning.lock().await, self.appending.lock().await, self.chores.lock().await)
     }
 
     /// Has everyone who waits for this partition look at it again.
@@ -242,8 +264,12 @@ impl Partition {
         }
     }
 
-    /// Handles the failure of a lookup. The rest of the log may well be readable.
-    fn read_failed(&self, error: &StorageError) -> ErrorCode {
+    /// Handles the failure of a lookup among `offsets`. The rest of the log may well be readable.
+    fn read_failed(&self, error: &StorageError, offsets: RangeInclusive<Offset>) -> ErrorCode {
+        if matches!(error, StorageError::Damaged { .. }) && self.flaw_at(*offsets.start()).is_none()
+        {
+            self.suspect(offsets);
+        }
         self.complain(error);
         self.home.volume.judge(error);
         ErrorCode::KAFKA_STORAGE_ERROR

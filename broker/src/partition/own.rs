@@ -46,6 +46,11 @@ impl Partition {
             region.file.read_at(&mut bytes, region.position, Patience::Wait)?;
             Ok::<_, StorageError>(Some(bytes.into()))
         };
-        self.home.volume.lookups.run(read).await.map_err(|error| self.read_failed(&error))
+        self.home
+            .volume
+            .lookups
+            .run(read)
+            .await
+            .map_err(|error| self.read_failed(&error, offset..=offset))
     }
 }

@@ -1,11 +1,13 @@
 //! Lookups: on the shard while memory has the answer, and otherwise on a lane.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use spliceway_protocol::{ErrorCode, Offset};
 use spliceway_storage::disk::Patience;
 use spliceway_storage::{Log, Read, Region, StorageError, TimeLookup, TimestampedOffset};
 
+use super::checking::EVERYWHERE;
 use super::{Partition, Watch};
 
 /// How much of the log a reader may see.
@@ -61,7 +63,7 @@ impl Partition {
                 }
                 found => found,
             };
-            if let Some(region) = self.unless_retired(found).await? {
+            if let Some(region) = self.unless_retired(found, offset..=offset).await? {
                 return Ok(Some(region).filter(|region| region.len > 0));
             }
         }
@@ -86,7 +88,7 @@ impl Partition {
         loop {
             let lookup = plan(&*self.log()?);
             let found = self.home.volume.lookups.run(move || lookup.run(max_bytes)).await;
-            if let Some(found) = self.unless_retired(found).await? {
+            if let Some(found) = self.unless_retired(found, EVERYWHERE).await? {
                 let limit = self.limit(visible)?;
                 return Ok(found.filter(|found| found.offset < limit));
             }
@@ -97,6 +99,7 @@ impl Partition {
     async fn unless_retired<T>(
         &self,
         result: Result<T, StorageError>,
+        offsets: RangeInclusive<Offset>,
     ) -> Result<Option<T>, ErrorCode> {
         match result {
             Ok(found) => Ok(Some(found)),
@@ -104,7 +107,7 @@ impl Partition {
                 drop(self.chores.lock().await);
                 Ok(None)
             }
-            Err(error) => Err(self.read_failed(&error)),
+            Err(error) => Err(self.read_failed(&error, offsets)),
         }
     }
 }

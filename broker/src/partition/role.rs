@@ -116,7 +116,7 @@ impl Partition {
     /// Changes the replica, and acts on what that has changed.
     #[inline]
     fn change<T>(self: &Rc<Self>, edit: impl FnOnce(&mut Replica, Moment) -> T) -> T {
-        let standing = |it: &Replica| (it.is_settling(), it.resignation().is_some());
+        let standing = |it: &Replica| (it.is_settling(), it.is_cut_off());
         let (mut replica, now) = (self.replica.borrow_mut(), self.now());
         let before = (replica.high_watermark(), standing(&replica));
         let result = edit(&mut replica, now);

@@ -170,6 +170,9 @@ impl Partition {
     }
 
     fn refuse(&self, error: &StorageError) -> Refused {
+        if error.is_disk_full() {
+            self.note_disk_full();
+        }
         Refused {
             cause: error.is_disk_full().then_some(Cause::DiskFull),
             ..self.write_failed(error).into()

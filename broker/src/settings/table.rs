@@ -151,6 +151,10 @@ settings! {
         /// Time for which a follower that is alive may stay behind before it leaves the ISR.
         replica_lag_time_max: Duration =
             key("replica.lag.time.max.ms", millis(100, INT)).default("30s");
+        /// Time for which one write may hang before its replica hands over the lead, or leaves the
+        /// ISR.
+        replica_disk_timeout: Duration =
+            key("replica.disk.timeout.ms", millis(100, INT)).default("10s");
         /// Longest wait of a follower's fetch for records.
         replica_fetch_wait_max: Duration =
             key("replica.fetch.wait.max.ms", millis(1, INT)).default("500ms");
@@ -372,6 +376,13 @@ settings! {
         /// Most bytes that compaction reads and writes in a second, per data directory.
         log_cleaner_io_max_bytes_per_second: u64 =
             key("log.cleaner.io.max.bytes.per.second", bytes(1, LONG)).default("128MiB");
+        /// Check all segments for damage in the background.
+        log_scrub_enable: bool = key("log.scrub.enable", Kind::Bool).default("true");
+        /// Time from the start of one such round to the next. The first begins within 10 minutes.
+        log_scrub_interval: Duration = key("log.scrub.interval.ms", millis(1, LONG)).default("1d");
+        /// Most bytes that it reads in a second, per data directory.
+        log_scrub_io_max_bytes_per_second: u64 =
+            key("log.scrub.io.max.bytes.per.second", bytes(KIB, LONG)).default("8MiB");
     }
 
     "Topics" {

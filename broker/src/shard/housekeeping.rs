@@ -1,7 +1,7 @@
 //! What a shard does for all its partitions at intervals. An idle partition has no timer of its own.
 
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Shard;
 use crate::engine::{self, now_ms};
@@ -11,7 +11,10 @@ use crate::partition;
 const PRODUCER_CHECK_INTERVAL: Duration = Duration::from_secs(10 * 60);
 
 /// `log.cleaner.backoff.ms` may be 0, which must not keep an idle shard busy.
-const MIN_CLEANER_BACKOFF: Duration = Duration::from_millis(10);
+const MIN_BACKOFF: Duration = Duration::from_millis(10);
+
+/// The most that the first scrub waits, so that a broker which restarts often is scrubbed too.
+const FIRST_SCRUB_WITHIN: Duration = Duration::from_secs(10 * 60);
 
 impl Shard {
     pub(super) fn start_housekeeping(self: &Rc<Self>) {
@@ -33,10 +36,28 @@ impl Shard {
             });
         }
         self.start_cleaners();
+        if settings.log_scrub_enable {
+            self.start_scrubbers();
+        }
+    }
+
+    fn start_scrubbers(self: &Rc<Self>) {
+        let interval = self.node.settings.log_scrub_interval;
+        for volume in self.node.volumes.clone() {
+            let shard = self.clone();
+            engine::spawn(async move {
+                engine::sleep(interval.min(FIRST_SCRUB_WITHIN)).await;
+                while !shard.is_stopping() {
+                    let began = Instant::now();
+                    partition::scrub(&shard, &volume).await;
+                    engine::sleep(interval.saturating_sub(began.elapsed()).max(MIN_BACKOFF)).await;
+                }
+            });
+        }
     }
 
     fn start_cleaners(self: &Rc<Self>) {
-        let backoff = self.node.settings.log_cleaner_backoff.max(MIN_CLEANER_BACKOFF);
+        let backoff = self.node.settings.log_cleaner_backoff.max(MIN_BACKOFF);
         self.every(backoff, async |shard| {
             shard.partitions().iter().for_each(|partition| partition.check_compaction_lag());
         });

@@ -4,6 +4,7 @@
 mod harness;
 
 mod clients;
+mod damage;
 mod failover;
 mod forming;
 mod losses;

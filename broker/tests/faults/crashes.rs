@@ -243,7 +243,7 @@ fn unknown_directories_are_set_aside() {
 }
 
 #[test]
-fn damage_in_synced_data_takes_one_partition_offline_and_changes_no_file() {
+fn a_sole_replica_serves_around_damage_and_leaves_it_as_it_is() {
     let mut broker = Broker::start();
     let mut connection = broker.connect();
     let topic = connection.create_topic("damaged", 2, &[]);
@@ -256,20 +256,21 @@ fn damage_in_synced_data_takes_one_partition_offline_and_changes_no_file() {
     let intact = fs::read(&segment).unwrap();
     let file = File::options().write(true).open(&segment).unwrap();
     file.write_all_at(&[0xff; 100], position as u64).unwrap();
-    let damaged = contents(&broker.partition_dir(&topic, 0));
+    let damaged = fs::read(&segment).unwrap();
 
     broker.restart();
     let mut connection = broker.connect();
     let report = format!("{} is damaged at position {position}", segment.display());
     assert!(broker.log().contains(&report), "{report}");
-    assert_eq!(connection.offline_partitions(&topic), [0]);
-    assert_eq!(connection.fetch(&topic, 0, 0), Err(ErrorCode::KAFKA_STORAGE_ERROR));
-    assert_eq!(connection.try_produce(&topic, 0, &batch), Err(ErrorCode::KAFKA_STORAGE_ERROR));
-    assert_eq!(connection.produce(&topic, 1, &batch), 1);
+    eventually("it says what to do", || broker.log().contains("no other replica has a good copy"));
+    assert_eq!(connection.fetch(&topic, 0, 0).unwrap().len(), 2);
+    assert_eq!(connection.fetch(&topic, 0, 2), Err(ErrorCode::KAFKA_STORAGE_ERROR));
+    assert_eq!(connection.produce(&topic, 0, &batch), 3);
+    assert_eq!(connection.fetch(&topic, 0, 3).unwrap().len(), 1);
     broker.terminate();
-    assert_eq!(contents(&broker.partition_dir(&topic, 0)), damaged);
+    assert_eq!(fs::read(&segment).unwrap(), damaged);
 
     fs::write(&segment, intact).unwrap();
     broker.restart();
-    assert_eq!(broker.connect().fetch_all(&topic, 0).len(), 3);
+    assert_eq!(broker.connect().fetch_all(&topic, 0).len(), 4);
 }

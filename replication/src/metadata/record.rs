@@ -65,7 +65,7 @@ pub enum Record {
     UnregisterBroker {
         id: BrokerId,
     },
-    /// From a leader. With `synced`, it has on its disk all that the awaited replicas had.
+    /// From a leader, or from a follower that leaves. With `synced`, it has on its disk all that the awaited replicas had.
     AlterIsr {
         partition: PartitionId,
         partition_epoch: i32,
@@ -89,7 +89,8 @@ pub enum Record {
         partition: PartitionId,
         broker: Incarnation,
     },
-    /// From a broker that starts without one of its logs, about its last run.
+    /// From a broker that starts without one of its logs or with one cut at damage, about its last
+    /// run. Also from a leader whose uncommitted records are damaged.
     LogMissing {
         partition: PartitionId,
         broker: Incarnation,

@@ -20,7 +20,11 @@ pub enum OpenError {
          {FORMAT_VERSION}: run a newer Spliceway"
     )]
     NewerFormat { path: PathBuf, found: u32 },
-    #[error("{path} is damaged at byte {position}: {reason}")]
+    #[error(
+        "{path} is damaged at byte {position}: {reason}. In a cluster, empty this node's data \
+         directories and start it again: it copies everything from the others. A single node needs \
+         the file from a backup"
+    )]
     Damaged { path: PathBuf, position: u64, reason: &'static str },
     #[error(
         "{path} belongs to node {stored}, not node {requested}: start with node id {stored}, or \

@@ -51,6 +51,8 @@ pub(super) struct Leader {
     /// Once the log is synced up to here, no recovery needs the replicas that have left the ISR.
     release_at: Option<Offset>,
     pub(super) is_cut_off: bool,
+    /// It would rather that another member of the ISR led.
+    pub(super) steps_down: bool,
 }
 
 impl Leader {
@@ -63,6 +65,7 @@ impl Leader {
             pending: None,
             release_at: None,
             is_cut_off: false,
+            steps_down: false,
         }
     }
 

@@ -47,12 +47,16 @@ pub struct Replica {
     state: PartitionState,
     role: Role,
     high_watermark: Offset,
+    /// Its disk takes writes.
+    is_fit: bool,
+    /// When it last asked to leave the ISR, since it does not.
+    withdrew: Option<Moment>,
 }
 
 impl Replica {
     pub fn new(id: PartitionId, timing: Timing, high_watermark: Offset) -> Self {
         let (state, role) = (PartitionState::default(), Role::Changing);
-        Self { id, timing, me: None, state, role, high_watermark }
+        Self { id, timing, me: None, state, role, high_watermark, is_fit: true, withdrew: None }
     }
 
     pub fn state(&self) -> &PartitionState {
@@ -112,8 +116,48 @@ impl Replica {
                     Record::ReportLog { partition, leader_epoch, broker, log: log.report() }
                 })
             }
-            Role::Changing | Role::Follower => None,
+            Role::Changing | Role::Follower => self.withdrawal(now),
         }
+    }
+}
+
+/// With a disk that is full, hung or damaged.
+impl Replica {
+    /// An unfit leader resigns, and an unfit follower leaves the ISR. True if this is a change.
+    pub fn set_fit(&mut self, is_fit: bool) -> bool {
+        std::mem::replace(&mut self.is_fit, is_fit) != is_fit
+    }
+
+    /// Ends the present leadership, if it is this replica's and another member of the ISR is there.
+    pub fn step_down(&mut self) {
+        if let Role::Leader(leader) = &mut self.role {
+            leader.steps_down |= self.state.isr.len() > 1;
+        }
+    }
+
+    /// For a leader that cannot mend damage which reaches to `end`. If that is not committed, it
+    /// never will be, since no follower can copy it. An eligible replica lacks nothing that is.
+    pub fn abdication(&self, end: Offset, is_active: impl Fn(BrokerId) -> bool) -> Option<Record> {
+        let is_stuck = self.is_leader() && self.state.isr.len() == 1 && end > self.high_watermark;
+        (is_stuck && self.state.eligible.iter().copied().any(is_active))
+            .then_some(Record::LogMissing { partition: self.id, broker: self.me? })
+    }
+
+    /// It leaves only if the others can then commit.
+    fn withdrawal(&mut self, now: Moment) -> Option<Record> {
+        let (me, state) = (self.me.filter(|_| !self.is_fit)?.id, &self.state);
+        let is_spare = state.leader != Some(me) && state.isr.len() > state.min_isr as usize;
+        let is_due = self.withdrew.is_none_or(|at| now.since(at) >= self.timing.retry());
+        (is_spare && is_due && self.is_in_sync()).then(|| {
+            self.withdrew = Some(now);
+            Record::AlterIsr {
+                partition: self.id,
+                partition_epoch: state.partition_epoch,
+                joining: Vec::new(),
+                leaving: vec![me],
+                synced: false,
+            }
+        })
     }
 }
 
@@ -129,9 +173,17 @@ impl Replica {
     }
 
     /// A leader that none of its ISR reaches serves no client, since another may lead by now.
+    #[inline]
+    pub fn is_cut_off(&self) -> bool {
+        self.leader().is_some_and(|leader| leader.is_cut_off)
+    }
+
+    /// A write that hangs can keep a replica from taking up the leadership that it resigns.
     pub fn resignation(&self) -> Option<Resignation> {
-        let resignation = Resignation { partition: self.id, leader_epoch: self.state.leader_epoch };
-        self.leader()?.is_cut_off.then_some(resignation)
+        let is_elected = self.state.leader == Some(self.me?.id) && self.state.isr.len() > 1;
+        let is_unwilling = !self.is_fit || self.leader().is_some_and(|leader| leader.steps_down);
+        (self.is_cut_off() || (is_elected && is_unwilling))
+            .then_some(Resignation { partition: self.id, leader_epoch: self.state.leader_epoch })
     }
 
     /// False while an earlier leader may have shown a higher one (KIP-207).
@@ -205,10 +257,15 @@ impl Replica {
         self.state.leader.filter(|_| matches!(self.role, Role::Follower))
     }
 
-    /// An answer counts only while this is still its question.
+    /// An answer counts only while this is still its question. An unfit replica outside the ISR has
+    /// none, or it would be taken back in only to hold up the next write.
     pub fn question(&self, log: LogView<'_>) -> Option<Question> {
         let (leader, epoch) = (self.following()?, self.state.leader_epoch);
-        Some(Question { leader, epoch, position: log.position() })
+        (self.is_fit || self.is_in_sync()).then(|| Question {
+            leader,
+            epoch,
+            position: log.position(),
+        })
     }
 
     pub fn is_in_sync(&self) -> bool {

@@ -1,5 +1,7 @@
 //! What happens to a cluster, by accident or by an operator's hand.
 
+use std::time::Duration;
+
 use spliceway_protocol::{BrokerId, Offset};
 
 use super::network::{Event, QUORUM};
@@ -18,7 +20,7 @@ impl World {
     pub fn inject_fault(&mut self) {
         let rng = &mut self.network.rng;
         let any = BrokerId(rng.i32(1..=self.nodes.len() as i32));
-        let (prefers_leader, kind) = (rng.bool(), rng.u8(..100));
+        let (prefers_leader, kind) = (rng.bool(), rng.u8(..112));
         let id =
             self.state().and_then(|state| state.leader).filter(|_| prefers_leader).unwrap_or(any);
         match kind {
@@ -38,7 +40,9 @@ impl World {
             }
             89..95 => self.reassign(),
             95..99 => self.delete_records(id),
-            _ => self
+            100..107 => self.fill_disk(id),
+            107.. => self.damage(id),
+            99 => self
                 .nodes
                 .get_mut(&id)
                 .unwrap()
@@ -92,6 +96,23 @@ impl World {
         self.trace(|| format!("FAULT: {how:?} {id}, leaving {end}"));
         let most_ms = if self.network.rng.bool() { 300 } else { 4000 };
         self.network.soon(most_ms, id, Event::Start);
+    }
+
+    fn fill_disk(&mut self, id: BrokerId) {
+        let until = self.network.now + Duration::from_millis(self.network.rng.u64(..5000));
+        self.nodes.get_mut(&id).unwrap().process.iter_mut().for_each(|it| it.full_until = until);
+        self.trace(|| format!("FAULT: the disk of {id} is full until {until:?}"));
+    }
+
+    /// A repair changes no record, so all that matters here is what the replica decides.
+    fn damage(&mut self, id: BrokerId) {
+        let node = self.nodes.get_mut(&id).unwrap();
+        if let Some(replica) = node.process.as_mut().and_then(|process| process.replica.as_mut()) {
+            replica.step_down();
+            if let Some(record) = replica.abdication(node.disk.log.end(), |_| true) {
+                self.network.send(id, QUORUM, Event::Propose(record));
+            }
+        }
     }
 
     fn reassign(&mut self) {

@@ -33,6 +33,8 @@ pub struct Process {
     pub me: Option<Incarnation>,
     pub replica: Option<Replica>,
     pub is_offline: bool,
+    /// Until then, its disk is full.
+    pub full_until: Moment,
     write: Option<Write>,
     heard: BTreeMap<BrokerId, Moment>,
     /// Long polls, at most one for each follower.
@@ -50,6 +52,7 @@ impl Process {
             me,
             replica,
             is_offline: false,
+            full_until: Moment::default(),
             write,
             heard,
             parked,
@@ -100,6 +103,7 @@ impl Process {
         let mut resignations = Vec::new();
         if let Some(replica) = &mut self.replica {
             let heard = |id| self.heard.get(&id).copied().unwrap_or_default();
+            replica.set_fit(network.now >= self.full_until);
             replica.on_tick(network.now, disk.log.view(), heard);
             resignations.extend(replica.resignation());
             if network.rng.u8(..if replica.wants_sync(disk.log.view()) { 3 } else { 60 }) == 0 {
@@ -128,8 +132,7 @@ impl Process {
     }
 
     pub fn produce(&mut self, value: u32, network: &mut Network) {
-        let leader =
-            self.replica.as_ref().filter(|it| it.is_leader() && it.resignation().is_none());
+        let leader = self.replica.as_ref().filter(|it| it.is_leader() && !it.is_cut_off());
         if let Some(leader) = leader.filter(|_| self.write.is_none()) {
             let entry = Entry { epoch: leader.state().leader_epoch, value };
             self.begin(Write::Produced(entry), network);
@@ -145,6 +148,7 @@ impl Process {
     pub fn on_written(&mut self, log: &mut Log, network: &mut Network) {
         let (Some(write), Some(replica)) = (self.write.take(), &mut self.replica) else { return };
         match write {
+            Write::Produced(_) | Write::Copied(_) if network.now < self.full_until => return,
             Write::Produced(entry) => {
                 log.append(entry);
                 replica.on_append(network.now, log.end());

@@ -140,6 +140,8 @@ impl Filter {
         }
         self.transactions.meet_batch(header);
         if self.transactions.abort_of(header).is_some() {
+            // A damaged producer id must not pass for that of an aborted transaction.
+            batches.body(batch)?;
             return Ok(match (stays, header.record_count) {
                 (false, _) => Verdict::Drop,
                 (true, 0) => Verdict::Keep,
@@ -174,7 +176,7 @@ impl Filter {
                 header.set_delete_horizon(Some(horizon_ms));
                 Verdict::Rewrite(rebuilt(header, batches.records(batch, &mut self.decompressor)?)?)
             }
-            Tombstones::Expired => Verdict::Drop,
+            Tombstones::Expired => batches.body(batch).map(|_intact| Verdict::Drop)?,
         })
     }
 

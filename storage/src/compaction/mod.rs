@@ -12,6 +12,7 @@ mod filter;
 mod key_table;
 mod output;
 mod pace;
+mod repair;
 mod swap;
 mod transactions;
 
@@ -26,7 +27,9 @@ use batches::Batches;
 use filter::{Filter, Verdict};
 use output::Output;
 pub use pace::Abort;
-use pace::Pace;
+pub(crate) use pace::Pace;
+pub(crate) use repair::RepairPlan;
+pub use repair::{Mended, Repair, RepairError, Repaired};
 pub(crate) use swap::recover;
 pub use swap::{Install, Installed, Replacement};
 

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use spliceway_protocol::Offset;
 use spliceway_protocol::batch::BatchHeader;
 
 use super::swap::{Replacement, Stage};
@@ -35,6 +36,10 @@ impl Output {
 
     pub(super) fn size(&self) -> u64 {
         self.segment.size
+    }
+
+    pub(super) fn next_offset(&self) -> Offset {
+        self.segment.next_offset
     }
 
     pub(super) fn push(&mut self, header: &BatchHeader, body: &[u8]) -> Result<()> {

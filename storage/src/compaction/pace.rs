@@ -23,7 +23,7 @@ impl Abort {
     }
 }
 
-pub(super) struct Pace {
+pub(crate) struct Pace {
     bytes_per_second: f64,
     abort: Abort,
     /// When the bytes so far would have been done at exactly the allowed rate.
@@ -31,7 +31,7 @@ pub(super) struct Pace {
 }
 
 impl Pace {
-    pub(super) fn new(bytes_per_second: u64, abort: Abort) -> Self {
+    pub(crate) fn new(bytes_per_second: u64, abort: Abort) -> Self {
         Self { bytes_per_second: bytes_per_second.max(1) as f64, abort, due: Instant::now() }
     }
 
@@ -49,5 +49,15 @@ impl Pace {
             now = Instant::now();
         }
         Err(CleaningError::Aborted)
+    }
+
+    /// The same, for work that nothing aborts.
+    pub(crate) fn wait_for(&mut self, bytes: u64) {
+        let _never_aborted = self.spend(bytes);
+    }
+
+    /// Waits out what was too short for a nap, so that many small jobs keep to the rate too.
+    pub(crate) fn finish(self) {
+        std::thread::sleep(self.due.saturating_duration_since(Instant::now()));
     }
 }

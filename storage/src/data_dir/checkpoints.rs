@@ -7,7 +7,7 @@ use spliceway_protocol::Offset;
 
 use super::PartitionName;
 use crate::disk::Folder;
-use crate::{Result, StorageError, text_format};
+use crate::{Damage, Result, StorageError, text_format};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Checkpoint {
@@ -71,6 +71,13 @@ impl Checkpoints {
                 Err(error @ StorageError::Damaged { .. }) if checkpoint != Checkpoint::LogStart => {
                     tracing::warn!("{error}; going on without it");
                     BTreeMap::new()
+                }
+                Err(StorageError::Damaged { path, position, damage }) => {
+                    let damage = Damage::Content(format!(
+                        "{damage}. Correct the file, or delete it and let the records that \
+                         DeleteRecords removed return, as far as they are still on disk"
+                    ));
+                    return Err(StorageError::Damaged { path, position, damage });
                 }
                 offsets => offsets?,
             };

@@ -6,7 +6,7 @@ mod partition_dir;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use spliceway_protocol::{BrokerId, Uuid};
+use spliceway_protocol::{BrokerId, Offset, Uuid};
 
 pub(crate) use checkpoints::Checkpoint;
 use checkpoints::Checkpoints;
@@ -145,7 +145,7 @@ impl DataDir {
                 dir.write_topic_id(topic)?;
             }
         }
-        Log::recover(Arc::new(dir), config, now_ms)
+        Log::recover(Arc::new(dir), config, Offset(0), now_ms)
     }
 
     /// Frees the name of a deleted partition, whose log must be closed. [`Self::purge`] then

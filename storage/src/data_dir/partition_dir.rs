@@ -7,7 +7,7 @@ use spliceway_protocol::{Offset, Uuid};
 
 use super::{Checkpoint, DataDir};
 use crate::disk::Folder;
-use crate::{Handles, Result, StorageError};
+use crate::{Handles, LogConfig, Result, StorageError};
 
 const METADATA_FILE: &str = "partition.metadata";
 const METADATA_VERSION: i64 = 0;
@@ -60,6 +60,11 @@ impl PartitionDir {
 
     pub(crate) fn checkpoint(&self, checkpoint: Checkpoint) -> Option<Offset> {
         self.parent.checkpoints.get(checkpoint, &self.name)
+    }
+
+    /// True if the log is compacted, or is known to have been.
+    pub(crate) fn may_have_gaps(&self, config: &LogConfig) -> bool {
+        config.compact || self.checkpoint(Checkpoint::Cleaned).is_some()
     }
 
     /// Durable after the next [`DataDir::save_checkpoints`].

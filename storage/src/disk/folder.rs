@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use spliceway_protocol::batch::HEADER_BYTES;
 
-use super::{Access, Disk, DiskFile, Mapping, Patience, Space};
+use super::{Access, Disk, DiskFile, Patience, Space};
 use crate::error::IfFound;
 use crate::{Damage, Result, StorageError};
 
@@ -203,10 +203,6 @@ impl File {
 
     pub(crate) fn set_modified_ms(&self, modified_ms: i64) -> Result<()> {
         named("set the time of", &self.path, self.inner.set_modified_ms(modified_ms))
-    }
-
-    pub(crate) fn map(&self, len: usize) -> Result<Box<dyn Mapping>> {
-        named("map", &self.path, self.inner.map(len))
     }
 
     pub(crate) fn try_lock(&self) -> Result<bool> {

@@ -22,6 +22,8 @@ pub enum Patience {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     Read,
+    /// Read from the device, and put nothing into the page cache, where the file system can.
+    Uncached,
     /// Read and write a file that exists.
     Update,
     /// The same, creating it if it is missing.
@@ -63,15 +65,8 @@ pub trait DiskFile: Send + Sync {
     fn start_writeback(&self, position: u64, len: u64) -> io::Result<()>;
     fn modified_ms(&self) -> io::Result<i64>;
     fn set_modified_ms(&self, modified_ms: i64) -> io::Result<()>;
-    /// Maps the first `len` bytes, which must not change while the mapping lives.
-    fn map(&self, len: usize) -> io::Result<Box<dyn Mapping>>;
     /// Takes an exclusive lock until the file is closed. False if another process has it.
     fn try_lock(&self) -> io::Result<bool>;
     /// For appends and splices through a ring. `None` if the kernel does not know this file.
     fn descriptor(&self) -> Option<BorrowedFd<'_>>;
-}
-
-pub trait Mapping: Send + Sync {
-    /// The mapped bytes, once they are all in memory.
-    fn bytes(&self, patience: Patience) -> io::Result<&[u8]>;
 }

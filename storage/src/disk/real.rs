@@ -8,13 +8,16 @@ use std::path::Path;
 use std::sync::mpsc::{self, SyncSender};
 use std::time::{Duration, UNIX_EPOCH};
 
-use rustix::fs::FallocateFlags;
+use rustix::fs::{FallocateFlags, OFlags};
 use rustix::io::{Errno, ReadWriteFlags};
 
-use super::{Access, Disk, DiskFile, Mapping, Patience, Space, page_cache};
+use super::{Access, Disk, DiskFile, Patience, Space, page_cache};
 
 /// Files that wait to be closed. Beyond that, whoever drops a file closes it.
 const MAX_PENDING_CLOSES: usize = 64;
+
+/// What direct I/O asks of positions, lengths and memory, on all but the rarest devices.
+const DIRECT_ALIGNMENT: usize = 4096;
 
 pub struct RealDisk {
     closer: SyncSender<fs::File>,
@@ -36,12 +39,15 @@ impl Disk for RealDisk {
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn DiskFile>> {
         let file = fs::File::options()
             .read(true)
-            .write(access != Access::Read)
+            .write(!matches!(access, Access::Read | Access::Uncached))
             .create(matches!(access, Access::Create | Access::Replace))
             .truncate(access == Access::Replace)
             .open(path)?;
         let is_segment = path.extension().is_some_and(|extension| extension == "log");
-        Ok(Box::new(RealFile { file: Some(file), closer: is_segment.then(|| self.closer.clone()) }))
+        let closer = is_segment.then(|| self.closer.clone());
+        let is_direct =
+            access == Access::Uncached && rustix::fs::fcntl_setfl(&file, OFlags::DIRECT).is_ok();
+        Ok(Box::new(RealFile { file: Some(file), closer, is_direct }))
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
@@ -87,11 +93,32 @@ struct RealFile {
     /// Taken only by `drop`.
     file: Option<fs::File>,
     closer: Option<SyncSender<fs::File>>,
+    is_direct: bool,
 }
 
 impl RealFile {
     fn file(&self) -> &fs::File {
         self.file.as_ref().expect("the file is open until it is dropped")
+    }
+
+    /// Reads the whole blocks around what is wanted.
+    fn read_direct(&self, buffer: &mut [u8], position: u64) -> io::Result<()> {
+        let lead = position as usize % DIRECT_ALIGNMENT;
+        let (start, needed) = (position - lead as u64, lead + buffer.len());
+        let len = needed.next_multiple_of(DIRECT_ALIGNMENT);
+        let mut memory = vec![0; len + DIRECT_ALIGNMENT];
+        let padding = memory.as_ptr().addr().wrapping_neg() % DIRECT_ALIGNMENT;
+        let blocks = &mut memory[padding..][..len];
+        match rustix::io::retry_on_intr(|| rustix::io::pread(self.file(), &mut *blocks, start)) {
+            Ok(read) if read >= needed => buffer.copy_from_slice(&blocks[lead..needed]),
+            // The file ends early, or the device has larger blocks. A plain read tells which.
+            Ok(_) | Err(Errno::INVAL) => {
+                rustix::fs::fcntl_setfl(self.file(), OFlags::empty())?;
+                self.file().read_exact_at(buffer, position)?;
+            }
+            Err(errno) => return Err(errno.into()),
+        }
+        Ok(())
     }
 }
 
@@ -105,6 +132,9 @@ impl Drop for RealFile {
 
 impl DiskFile for RealFile {
     fn read_at(&self, buffer: &mut [u8], position: u64, patience: Patience) -> io::Result<()> {
+        if self.is_direct {
+            return self.read_direct(buffer, position);
+        }
         if patience == Patience::Wait {
             return self.file().read_exact_at(buffer, position);
         }
@@ -152,10 +182,6 @@ impl DiskFile for RealFile {
 
     fn set_modified_ms(&self, modified_ms: i64) -> io::Result<()> {
         self.file().set_modified(UNIX_EPOCH + Duration::from_millis(modified_ms.max(0) as u64))
-    }
-
-    fn map(&self, len: usize) -> io::Result<Box<dyn Mapping>> {
-        Ok(Box::new(page_cache::Map::new(self.file(), len)?))
     }
 
     fn try_lock(&self) -> io::Result<bool> {

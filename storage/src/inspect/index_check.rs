@@ -11,7 +11,7 @@ use crate::segment::index::{Entry, OffsetEntry, TimeEntry};
 use crate::segment::{Located, newest_record};
 use crate::{Damage, Result};
 
-pub(super) struct IndexCheck {
+pub(crate) struct IndexCheck {
     base: Offset,
     offsets: Checked<OffsetEntry>,
     times: Checked<TimeEntry>,
@@ -23,7 +23,7 @@ pub(super) struct IndexCheck {
 }
 
 impl IndexCheck {
-    pub(super) fn new(folder: &Folder, base: Offset) -> Result<Self> {
+    pub(crate) fn new(folder: &Folder, base: Offset) -> Result<Self> {
         Ok(Self {
             base,
             offsets: Checked::read(folder, base)?,
@@ -34,7 +34,7 @@ impl IndexCheck {
         })
     }
 
-    pub(super) fn observe(&mut self, batch: &Located) {
+    pub(crate) fn observe(&mut self, batch: &Located) {
         let (base, header) = (self.base, &batch.header);
         self.newest = self.newest.max(newest_record(header));
         self.compare_positions(batch);
@@ -69,7 +69,7 @@ impl IndexCheck {
     }
 
     /// Unless the scan `reached_end`, the entries after it cannot be judged.
-    pub(super) fn finish(mut self, reached_end: bool) -> Vec<Finding> {
+    pub(crate) fn finish(mut self, reached_end: bool) -> Vec<Finding> {
         if reached_end {
             self.offsets.expect_end(self.base);
             self.times.expect_end(self.base);

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use spliceway_protocol::Offset;
 
 pub use dump::{Item, dump};
+pub(crate) use index_check::IndexCheck;
 pub use verify::{Finding, Totals, verify};
 
 use crate::disk::{Disk, Folder};

@@ -6,9 +6,11 @@ use spliceway_protocol::Offset;
 
 use super::Log;
 use crate::compaction::{
-    Abort, Cleaned, Cleaning, CleaningLimits, Install, Installed, Plan, Replacement,
+    Abort, Cleaned, Cleaning, CleaningLimits, Install, Installed, Mended, Plan, Repair, RepairPlan,
+    Replacement,
 };
 use crate::data_dir::Checkpoint;
+use crate::epochs;
 use crate::segment::Segment;
 
 /// How far compaction has come.
@@ -133,13 +135,47 @@ impl Log {
         self.dir.raise_checkpoint(Checkpoint::Cleaned, first_dirty);
     }
 
-    /// Asks for no more passes until the log is opened again, since each would meet the same damage.
+    /// Asks for no more passes until the log is repaired or opened again, since each would meet the same damage.
     pub fn halt_cleaning(&mut self) {
         self.cleanliness.halted = true;
     }
 
+    /// True if the active segment has a flaw, and must be closed before its repair.
+    pub fn needs_roll_to_repair(&self) -> bool {
+        !self.active().flaws.is_empty()
+    }
+
+    /// The repair of the first damaged segment from `offset` on, if that is closed and flushed.
+    /// Also says where the next may start.
+    pub fn begin_repair(&self, offset: Offset, abort: Abort) -> Option<(Repair, Offset)> {
+        let is_due = |it: &Segment| it.base() >= offset && !it.flaws.is_empty();
+        let pair = self.segments.windows(2).find(|pair| is_due(&pair[0]))?;
+        let (source, limit) = (&pair[0], pair[1].base());
+        let plan = RepairPlan {
+            source: source.clone(),
+            limit,
+            log: self.start..self.end(),
+            epochs: self.epochs.clone(),
+            has_gaps: self.dir.may_have_gaps(&self.config),
+            index_interval: self.config.index_interval_bytes,
+            recovery_point: self.recovery_point(),
+        };
+        (limit <= self.recovery_point()).then(|| (Repair::new(plan, abort), limit))
+    }
+
+    /// The batches that came from another log may be less compacted than those around them.
+    pub fn finish_repair(&mut self, Mended { base, corrects_epochs }: Mended) {
+        self.cleanliness.first_dirty = self.cleanliness.first_dirty.min(base);
+        self.cleanliness.halted = false;
+        self.dir.lower_checkpoint(Checkpoint::Cleaned, base);
+        self.stale.files.extend(corrects_epochs.then(|| epochs::FILE_NAME.into()));
+    }
+
     fn is_compacted(&self) -> bool {
-        self.config.compact && !self.cleanliness.halted
+        self.config.compact
+            && !self.cleanliness.halted
+            && !self.has_flaws()
+            && !self.needs_rebuild()
     }
 
     fn is_overdue(&self, segment: &Segment, now_ms: i64) -> bool {

@@ -17,12 +17,17 @@ pub enum CopyError {
     Offsets { first: Offset, last: Offset, end: Offset },
     #[error("the batch at offset {offset} has leader epoch {epoch}, and the newest is {newest}")]
     Epoch { offset: Offset, epoch: LeaderEpoch, newest: LeaderEpoch },
+    #[error("the batch at offset {0} has an earlier leader epoch than the one before it")]
+    EarlierEpoch(Offset),
+    #[error("the batch at offset {first} leaves a gap after a log that ends at {end}")]
+    Gap { first: Offset, end: Offset },
 }
 
 /// Batches to copy. A last one that is cut short is ignored.
 pub struct Copies {
     bytes: Bytes,
     newest_epoch: LeaderEpoch,
+    allows_gaps: bool,
 }
 
 /// The next thing to do for some [`Copies`].
@@ -34,7 +39,12 @@ pub enum CopyStep {
 
 impl Copies {
     pub fn new(bytes: Bytes, newest_epoch: LeaderEpoch) -> Self {
-        Self { bytes, newest_epoch }
+        Self { bytes, newest_epoch, allows_gaps: true }
+    }
+
+    /// No CRC covers a base offset, so in a log that is not compacted a gap may be damage.
+    pub fn refuse_gaps(&mut self) {
+        self.allows_gaps = false;
     }
 
     /// Where the first batch that is left starts.
@@ -55,6 +65,9 @@ impl Copies {
         if first < end || last < first {
             return Err(CopyError::Offsets { first, last, end });
         }
+        if first > end && !self.allows_gaps {
+            return Err(CopyError::Gap { first, end });
+        }
         if let Some(epoch) = header.leader_epoch.filter(|epoch| *epoch > self.newest_epoch) {
             return Err(CopyError::Epoch { offset: first, epoch, newest: self.newest_epoch });
         }
@@ -70,7 +83,12 @@ impl Log {
     /// Takes as many batches off `copies` as one append holds. Their bytes stay where they are.
     pub fn stage_copies(&self, copies: &mut Copies, now_ms: i64) -> Result<CopyStep, CopyError> {
         let mut append = self.begin_append(0);
+        let mut epoch = self.epochs.at(self.end() + -1);
         while let Some(batch) = copies.checked(append.size() as usize, append.next_offset())? {
+            if batch.leader_epoch.is_some() && batch.leader_epoch < epoch {
+                return Err(CopyError::EarlierEpoch(batch.base_offset));
+            }
+            epoch = batch.leader_epoch.or(epoch);
             match self.room_for(&append, &batch, batch.last_offset(), now_ms) {
                 Admission::Fits => {
                     let body = &copies.bytes[append.size() as usize..][HEADER_BYTES..batch.size()];

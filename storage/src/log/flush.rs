@@ -58,6 +58,8 @@ pub(super) struct Durability {
     pub(super) stored_epochs: Option<Epochs>,
     /// Recovery had to rebuild producers or epochs, and would again.
     pub(super) rebuilt: bool,
+    /// The producers were replayed past a flaw, so no snapshot may vouch for them.
+    pub(super) lacks_batches: bool,
 }
 
 impl Durability {
@@ -299,7 +301,10 @@ impl Log {
         }
         let first = self.segments[0].base();
         snapshots.retain(|(offset, _)| *offset >= first && !durability.snapshots.contains(offset));
-        let superseded = durability.snapshots.range(..end);
+        if durability.lacks_batches {
+            snapshots.clear();
+        }
+        let superseded = durability.snapshots.range(..end).filter(|_| !durability.lacks_batches);
         let starts_segment = |offset: &Offset| {
             self.segments.binary_search_by_key(offset, |segment| segment.base()).is_ok()
         };

@@ -6,9 +6,11 @@ mod copy;
 mod flush;
 mod read;
 mod recovery;
+mod replay;
 mod retention;
 mod rewind;
 mod roll;
+mod scrub;
 mod time_lookup;
 mod transactions;
 
@@ -28,6 +30,8 @@ pub use read::{Lookup, Read, Region};
 pub use retention::{Expiry, Removal};
 pub use rewind::{CutLookup, CutPoint, Rewind};
 pub use roll::{NewSegment, Roll};
+use scrub::Stale;
+pub use scrub::{Check, Checked};
 pub use time_lookup::{TimeLookup, TimestampedOffset};
 
 use crate::LogConfig;
@@ -51,6 +55,9 @@ pub struct Log {
     recent: VecDeque<RecentAppend>,
     durability: Durability,
     cleanliness: Cleanliness,
+    stale: Stale,
+    /// Recovery cut off something that may have been synced.
+    was_cut: bool,
 }
 
 impl Log {
@@ -100,6 +107,12 @@ impl Log {
         }
     }
 
+    /// True if opening it ended the log at damage that does not look like a torn write. It may then
+    /// lack even records that it had synced.
+    pub fn was_cut_at_damage(&self) -> bool {
+        self.was_cut
+    }
+
     pub fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
         self.epochs.at(offset)
     }
@@ -130,6 +143,6 @@ impl Log {
     /// The segments with batches that end at or after `offset`.
     fn segments_from(&self, offset: Offset) -> impl Iterator<Item = &Segment> {
         let first = self.segments.partition_point(|segment| segment.next_offset <= offset);
-        self.segments[first..].iter().filter(|segment| segment.size > 0)
+        self.segments[first..].iter().filter(|segment| !segment.is_empty())
     }
 }

@@ -61,8 +61,12 @@ enum End {
 impl Lookup {
     pub fn run(&self, patience: Patience) -> Result<Region> {
         let file = self.seek.files.log(patience)?;
-        let missing =
-            |at| file.damaged(at, Damage::Content("a batch that was written is missing".into()));
+        let missing = |at| {
+            file.damaged(
+                at,
+                Damage::Content("a batch that was written is damaged or missing".into()),
+            )
+        };
         let find = |seek: &Seek| seek.run(&file, patience)?.0.ok_or_else(|| missing(seek.size));
         let end = match &self.end {
             End::Known(position) => *position,
@@ -100,7 +104,7 @@ impl Lookup {
 
 impl Log {
     /// Reads from the batch that holds `offset`, or the first after it, to the end of that batch's
-    /// segment or to `limit`.
+    /// segment, to `limit` or to a flaw. Inside a flaw, the lookup fails.
     pub fn read(&self, offset: Offset, limit: Offset) -> Read {
         if offset < self.start || offset > self.end() {
             return Read::OutOfRange;
@@ -109,17 +113,19 @@ impl Log {
         let Some(segment) = segment.filter(|segment| offset.max(segment.base()) < limit) else {
             return Read::AtLimit;
         };
+        let flaw = segment.flaw_from(offset).filter(|flaw| flaw.offsets.start <= limit);
         let recent = |offset| self.recent.iter().rev().find(|append| append.offset == offset);
-        let end = match (limit < segment.next_offset).then(|| recent(limit)) {
-            None => End::Known(segment.size),
-            Some(Some(append)) => End::Known(append.position.into()),
-            Some(None) => End::Sought(segment.seek(limit)),
+        let end = match (flaw, (limit < segment.next_offset).then(|| recent(limit))) {
+            (Some(flaw), _) => End::Known(flaw.positions.start),
+            (None, None) => End::Known(segment.size),
+            (None, Some(Some(append))) => End::Known(append.position.into()),
+            (None, Some(None)) => End::Sought(segment.seek(limit)),
         };
         Read::Lookup(Lookup {
             seek: segment.seek(offset),
             known: recent(offset).copied(),
             end,
-            reaches_limit: limit <= segment.next_offset,
+            reaches_limit: limit <= segment.next_offset && flaw.is_none(),
             aborts: None,
         })
     }

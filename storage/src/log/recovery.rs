@@ -1,35 +1,40 @@
 //! Opening a log after any kind of stop.
 //!
-//! Below the recovery point everything was synced, so damage there is reported and nothing is cut.
+//! Below the recovery point everything was synced, so damage there is a flaw and nothing is cut.
 //! Above it, the log ends at the first batch that is not intact, or at the first gap between
 //! segments.
 
+use std::cell::Cell;
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use spliceway_protocol::Offset;
-use spliceway_protocol::batch::Marker;
+use spliceway_protocol::batch::HeaderError;
 
 use super::transactions::{IndexFiles, load_aborts};
-use super::{Cleanliness, Durability, Log};
+use super::{Cleanliness, Durability, Log, Stale};
 use crate::data_dir::{Checkpoint, PartitionDir};
-use crate::disk::Patience;
 use crate::epochs::Epochs;
 use crate::producers::{Producers, snapshot};
-use crate::segment::{FileKind, Loader, Located, Segment, SegmentFiles};
+use crate::segment::{FileKind, Loader, Segment, SegmentFiles};
 use crate::{Damage, LogConfig, Result, StorageError, compaction};
 
 struct Recovery<'a> {
     dir: &'a Arc<PartitionDir>,
     config: &'a LogConfig,
     point: Offset,
+    /// At least the recovery point.
+    written: Offset,
+    was_cut: Cell<bool>,
     now_ms: i64,
 }
 
 impl Log {
+    /// The files are known to reach `written`, synced or not, if this process has written them.
     pub(crate) fn recover(
         dir: Arc<PartitionDir>,
         config: Arc<LogConfig>,
+        written: Offset,
         now_ms: i64,
     ) -> Result<Self> {
         compaction::recover(&dir)?;
@@ -39,7 +44,8 @@ impl Log {
         // A log of ours is listed before its first roll. Any other was copied here, or lost its
         // checkpoint, and its closed segments may have the gaps of compaction.
         let point = listed.or(bases.last().copied()).unwrap_or_default();
-        let recovery = Recovery { dir: &dir, config: &config, point, now_ms };
+        let (written, was_cut) = (written.max(point), Cell::new(false));
+        let recovery = Recovery { dir: &dir, config: &config, point, written, was_cut, now_ms };
 
         let mut segments = recovery.segments(&bases, start)?;
         let (producers, snapshot_offset) =
@@ -53,6 +59,8 @@ impl Log {
             recent: VecDeque::new(),
             durability: Durability { snapshots, recovery_point: point, ..Durability::default() },
             cleanliness: Cleanliness::default(),
+            stale: Stale::default(),
+            was_cut: recovery.was_cut.get(),
             dir,
             config,
         };
@@ -81,45 +89,12 @@ impl Log {
             log.durability.appended(unflushed_bytes, now_ms);
         }
         log.durability.written_back = log.active().size;
-        Ok(log)
-    }
-
-    /// Brings the producers, with the aborts, and the epochs up to the end of the log, each from
-    /// where it stands.
-    fn replay(&mut self, producers_from: Offset, epochs_from: Offset, now_ms: i64) -> Result<()> {
-        let from = producers_from.min(epochs_from);
-        let synced = self.durability.recovery_point;
-        for segment in self
-            .segments
-            .iter_mut()
-            .filter(|segment| segment.size > 0 && segment.next_offset > from)
-        {
-            let file = segment.files.log(Patience::Wait)?;
-            let (mut next, mut scanner) = segment.seek(from).run(&file, Patience::Wait)?;
-            while let Some(batch @ Located { header, .. }) = next {
-                if header.base_offset >= producers_from {
-                    let body = if header.is_control() { scanner.body(&batch)? } else { &[] };
-                    let (marker, seen_ms) =
-                        (Marker::parse(&header, body), header.max_timestamp.min(now_ms));
-                    let aborted = self.producers.observe(&header, marker, seen_ms);
-                    aborted.into_iter().for_each(|aborted| segment.aborts.push(aborted));
-                }
-                if let Some(epoch) =
-                    header.leader_epoch.filter(|_| header.base_offset >= epochs_from)
-                {
-                    self.epochs.assign(epoch, header.base_offset);
-                }
-                next = scanner.next()?;
-            }
-            // So that a long replay does not gather in memory.
-            self.producers.forget_ended_before(segment.base().min(synced));
-            let aborts = segment.aborts.unwritten();
-            match aborts.run(&segment.files) {
-                Err(error) if error.is_disk_full() => {}
-                written => written.map(|()| segment.aborts.wrote(&aborts, false))?,
-            }
+        if log.needs_roll_to_repair() {
+            // Batches after it would make what is missing from the end pass for a gap.
+            let roll = log.roll_at(log.end());
+            log.finish_roll(roll.run_to_free_space()?, now_ms);
         }
-        Ok(())
+        Ok(log)
     }
 }
 
@@ -197,36 +172,31 @@ impl Recovery<'_> {
     fn segment(&self, base: Offset, later: &[Offset]) -> Result<(Segment, bool)> {
         let next_base = later.first().copied();
         let files = SegmentFiles::new(self.dir.clone(), base);
-        let index_interval = self.config.index_interval_bytes;
-        let mut loaded =
-            Loader { files, next_base, recovery_point: self.point, index_interval }.load()?;
-        let (end, size) = (loaded.segment.next_offset, loaded.segment.size);
+        let loader = Loader {
+            files,
+            next_base,
+            recovery_point: self.point,
+            written: self.written,
+            has_gaps: self.dir.may_have_gaps(self.config),
+            index_interval: self.config.index_interval_bytes,
+        };
+        let loaded = loader.load()?;
+        let end = loaded.segment.next_offset;
         let path = || self.dir.folder.path().join(FileKind::Log.name(base));
 
         let wholly_synced = next_base.is_some_and(|next| next <= self.point);
-        if let Some(damage) = loaded.damage.take_if(|_| wholly_synced || end < self.point) {
-            return Err(damage);
-        }
-        if !wholly_synced && end < self.point {
-            let damage = Damage::Missing { end, synced: self.point };
-            return Err(StorageError::Damaged { path: path(), position: size, damage });
-        }
-        let gap = next_base.filter(|&next| next != end);
-        if let Some(next) = gap.filter(|_| wholly_synced && !self.config.compact) {
-            let path = path();
-            tracing::warn!(
-                "{} ends at position {size} without offsets {end} to {}: unless the topic was once compacted, they are lost",
-                path.display(),
-                next + -1
-            );
-        }
-        if let Some(damage) = &loaded.damage {
+        let gap = next_base.filter(|&next| next != end && next > self.written);
+        if let Some(flaw) = &loaded.damage {
+            let (damage, is_followed) = (flaw.error(), !flaw.offsets.is_empty());
+            let is_torn =
+                matches!(flaw.damage, Damage::Torn | Damage::Header(HeaderError::TooShort(0)));
+            self.was_cut.set(self.was_cut.get() || is_followed || !is_torn);
             tracing::warn!(
                 "{}: ending the log at offset {end}, past its last sync: {damage}",
                 self.dir.name
             );
         }
-        let is_last = next_base.is_none() || (!wholly_synced && gap.is_some());
+        let is_last = next_base.is_none() || gap.is_some();
         if is_last && !later.is_empty() {
             tracing::warn!(
                 "{}: deleting {} unsynced segments after the gap at offset {end}",

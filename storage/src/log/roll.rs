@@ -48,7 +48,7 @@ impl Roll {
 impl Log {
     /// `None` if the active segment is empty.
     pub fn begin_roll(&self) -> Option<Roll> {
-        (self.active().size > 0).then(|| self.roll_at(self.end()))
+        (!self.active().is_empty()).then(|| self.roll_at(self.end()))
     }
 
     pub(super) fn roll_at(&self, base: Offset) -> Roll {

@@ -118,7 +118,8 @@ impl Search {
             }
             next = scanner.next()?;
         }
-        Ok(best)
+        // The answer may have been in there.
+        segment.flaw_from(from).map_or(Ok(best), |flaw| Err(flaw.error()))
     }
 }
 

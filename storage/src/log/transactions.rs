@@ -6,12 +6,12 @@ use std::sync::Arc;
 use spliceway_protocol::{Offset, ProducerId};
 
 use super::{Append, Log};
-use crate::Result;
 use crate::disk::Patience;
 use crate::producers::{ActiveProducer, Progress};
 use crate::segment::aborts::Rest;
 use crate::segment::index::IndexWrite;
 use crate::segment::{Aborts, FileKind, Scanner, Segment, SegmentFiles};
+use crate::{Result, StorageError};
 
 /// What the transaction indexes that are not durable lack, if anything.
 #[derive(Default)]
@@ -109,10 +109,12 @@ pub(super) fn load_aborts(
 fn has_markers(segment: &Segment) -> Result<bool> {
     let file = segment.files.log(Patience::Wait)?;
     let mut scanner = Scanner::new(&file, 0..segment.size, Patience::Wait);
-    while let Some(batch) = scanner.next()? {
-        if batch.header.is_control() {
-            return Ok(true);
+    loop {
+        match scanner.next() {
+            Ok(Some(batch)) if !batch.header.is_control() => {}
+            // The damage may hide one, and a replay that met it could do no better.
+            Err(StorageError::Damaged { .. }) => return Ok(false),
+            found => return Ok(found?.is_some()),
         }
     }
-    Ok(false)
 }

@@ -132,6 +132,22 @@ impl Aborts {
     }
 }
 
+impl Segment {
+    /// All of its entries, in order.
+    pub(crate) fn read_aborts(&self) -> Result<Vec<Aborted>> {
+        let mut entries = Vec::new();
+        if self.aborts.written > 0 {
+            let file = self.files.open(FileKind::TransactionIndex, Access::Read)?;
+            visit(&file, 0..self.aborts.written, |entry| {
+                entries.push(entry);
+                Ok::<_, StorageError>(true)
+            })?;
+        }
+        entries.extend(&self.aborts.tail);
+        Ok(entries)
+    }
+}
+
 /// Finds the aborted transactions that have records or their marker among some offsets.
 pub(crate) struct AbortSearch {
     offsets: Range<Offset>,

@@ -1,30 +1,24 @@
 //! A segment's files, opened on demand by whichever thread needs them.
 
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use spliceway_protocol::Offset;
 
 use super::FileKind;
-use super::index::Entry;
+use super::index::{self, Around, Entry};
 use crate::data_dir::PartitionDir;
-use crate::disk::{Access, File, Mapping, Patience};
+use crate::disk::{Access, File, Patience};
+use crate::error::IfFound;
 use crate::handles::Slot;
 use crate::{Result, StorageError};
-
-/// The start of an index file, mapped.
-pub(crate) struct IndexMap {
-    len: usize,
-    mapping: Box<dyn Mapping>,
-}
 
 pub(crate) struct SegmentFiles {
     pub(crate) dir: Arc<PartitionDir>,
     pub(crate) base: Offset,
-    log: Slot<File>,
-    offset_map: Slot<IndexMap>,
-    time_map: Slot<IndexMap>,
+    log: Slot,
+    offsets: Slot,
+    times: Slot,
     /// Set before the names stop meaning this segment, so that nobody opens its successor.
     retired: AtomicBool,
     /// Set once an index has been caught lying.
@@ -37,8 +31,8 @@ impl SegmentFiles {
             dir,
             base,
             log: Slot::empty(),
-            offset_map: Slot::empty(),
-            time_map: Slot::empty(),
+            offsets: Slot::empty(),
+            times: Slot::empty(),
             retired: AtomicBool::new(false),
             distrusted: AtomicBool::new(false),
         })
@@ -51,7 +45,7 @@ impl SegmentFiles {
         files.open(FileKind::OffsetIndex, Access::Replace)?;
         files.open(FileKind::TimeIndex, Access::Replace)?;
         let log = files.open(FileKind::Log, Access::Replace)?;
-        files.dir.handles().files.keep(&files.log, log);
+        files.dir.handles().keep(&files.log, log);
         Ok(files)
     }
 
@@ -62,70 +56,50 @@ impl SegmentFiles {
 
     #[inline]
     pub(crate) fn log(&self, patience: Patience) -> Result<Arc<File>> {
-        match self.log.get() {
-            Some(file) => Ok(file),
-            None if patience == Patience::CacheOnly => Err(StorageError::NotCached),
-            None => {
-                let file = self
-                    .dir
-                    .handles()
-                    .files
-                    .keep(&self.log, self.open(FileKind::Log, Access::Update)?);
-                if self.is_retired() {
-                    self.close();
-                }
-                Ok(file)
-            }
-        }
+        self.log
+            .get()
+            .map_or_else(|| self.keep_open(&self.log, FileKind::Log, Access::Update, patience), Ok)
     }
 
-    /// Calls `search` with the first `entries` of an index file. `None` if the index is of no use.
+    fn keep_open(
+        &self,
+        slot: &Slot,
+        kind: FileKind,
+        access: Access,
+        patience: Patience,
+    ) -> Result<Arc<File>> {
+        if patience == Patience::CacheOnly {
+            return Err(StorageError::NotCached);
+        }
+        let file = self.dir.handles().keep(slot, self.open(kind, access)?);
+        if self.is_retired() {
+            self.close();
+        }
+        Ok(file)
+    }
+
+    /// Searches the first `entries` of an index file. Finds none if the index is of no use.
     pub(super) fn search<E: Entry>(
         &self,
         entries: usize,
         patience: Patience,
-        search: impl FnOnce(&[u8]) -> Option<E>,
-    ) -> Result<Option<E>> {
-        if self.distrusted.load(Ordering::Relaxed) {
+        is_before: impl Fn(E) -> bool,
+    ) -> Result<Around<E>> {
+        let slot = if E::KIND == FileKind::TimeIndex { &self.times } else { &self.offsets };
+        let open = || self.keep_open(slot, E::KIND, Access::Read, patience);
+        let search =
+            || index::around(&*slot.get().map_or_else(open, Ok)?, entries, patience, is_before);
+        match (!self.is_distrusted()).then(|| search().if_found()) {
+            Some(Ok(Some(found))) => Ok(found),
             // The scan that takes the index's place is too long for an impatient caller.
-            return self.distrust(E::KIND, patience).map(|()| None);
-        }
-        let len = entries * E::BYTES;
-        let map = match self.map(E::KIND, len, patience) {
-            Err(StorageError::Io { cause, .. })
-                if matches!(
-                    cause.kind(),
-                    io::ErrorKind::NotFound | io::ErrorKind::UnexpectedEof
-                ) =>
-            {
-                return self.distrust(E::KIND, patience).map(|()| None);
+            None | Some(Ok(None) | Err(StorageError::Damaged { .. })) => {
+                self.distrust(E::KIND, patience).map(|()| (None, None))
             }
-            map => map?,
-        };
-        match map.mapping.bytes(patience) {
-            Ok(bytes) => Ok(search(&bytes[..len])),
-            Err(_) if patience == Patience::CacheOnly => Err(StorageError::NotCached),
-            Err(cause) => Err(StorageError::io(
-                "read",
-                &self.dir.folder.path().join(E::KIND.name(self.base)),
-                cause,
-            )),
+            Some(Err(error)) => Err(error),
         }
     }
 
-    fn map(&self, kind: FileKind, len: usize, patience: Patience) -> Result<Arc<IndexMap>> {
-        let slot = if kind == FileKind::TimeIndex { &self.time_map } else { &self.offset_map };
-        match slot.get() {
-            Some(map) if map.len >= len => Ok(map),
-            _ if patience == Patience::CacheOnly => Err(StorageError::NotCached),
-            _ => {
-                let mapping = self.open(kind, Access::Read)?.map(len)?;
-                Ok(self.dir.handles().maps.keep(slot, IndexMap { len, mapping }))
-            }
-        }
-    }
-
-    /// Stops using the index files, and deletes the bad one so that the next start rebuilds it.
+    /// Stops using the index files, and deletes the bad one so that a scrub or a start rebuilds it.
     pub(crate) fn distrust(&self, kind: FileKind, patience: Patience) -> Result<()> {
         if patience == Patience::CacheOnly {
             return Err(StorageError::NotCached);
@@ -136,10 +110,14 @@ impl SegmentFiles {
         let name = kind.name(self.base);
         let path = self.dir.folder.path().join(&name);
         tracing::warn!(
-            "{} is damaged: lookups scan its segment until a restart rebuilds it",
+            "{} is damaged: lookups scan its segment until it is rebuilt",
             path.display()
         );
         self.dir.folder.remove(&name)
+    }
+
+    pub(crate) fn is_distrusted(&self) -> bool {
+        self.distrusted.load(Ordering::Relaxed)
     }
 
     pub(crate) fn retire(&self) {
@@ -152,10 +130,9 @@ impl SegmentFiles {
 
     /// Lets go of the handles. Readers that hold them carry on.
     pub(crate) fn close(&self) {
-        let handles = self.dir.handles();
-        handles.files.release(&self.log);
-        handles.maps.release(&self.offset_map);
-        handles.maps.release(&self.time_map);
+        [&self.log, &self.offsets, &self.times]
+            .into_iter()
+            .for_each(|it| self.dir.handles().release(it));
     }
 
     pub(crate) fn delete(&self) -> Result<()> {

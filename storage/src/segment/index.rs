@@ -4,7 +4,10 @@ use bytes::{Buf, BufMut};
 
 use super::{FileKind, SegmentFiles};
 use crate::Result;
-use crate::disk::{Access, Patience};
+use crate::disk::{Access, File, Patience};
+
+/// A search reads single entries until this much is left, and then all of it.
+const LAST_READ_BYTES: usize = 1024;
 
 /// An entry of an index. Offsets are relative to the segment's base.
 pub(crate) trait Entry: Copy + PartialEq {
@@ -159,29 +162,41 @@ impl<E: Entry> Floor<E> {
         match self {
             Self::Known(entry) => Ok(entry),
             Self::InFile { key, entries } => {
-                files.search(entries, patience, |bytes| around(bytes, |it: E| it.key() <= key).0)
+                Ok(files.search(entries, patience, |it: E| it.key() <= key)?.0)
             }
         }
     }
 }
 
-/// The last entry that `is_before` a place, and the first that is not.
+/// The last entry before a place, and the first that is not.
+pub(super) type Around<E> = (Option<E>, Option<E>);
+
+/// Searches with reads. In a mapping, a file that shrinks or a disk that fails would raise SIGBUS.
 pub(super) fn around<E: Entry>(
-    bytes: &[u8],
+    file: &File,
+    entries: usize,
+    patience: Patience,
     is_before: impl Fn(E) -> bool,
-) -> (Option<E>, Option<E>) {
-    let (mut low, mut high) = (0, bytes.len() / E::BYTES);
+) -> Result<Around<E>> {
+    let (mut low, mut high) = (0, entries);
     let (mut before, mut after) = (None, None);
+    let (mut buffer, mut buffered) = ([0; LAST_READ_BYTES], 0..0);
     while low < high {
         let middle = low.midpoint(high);
-        let entry = E::decode(&bytes[middle * E::BYTES..]);
+        if !buffered.contains(&middle) {
+            let fits = (high - low) * E::BYTES <= buffer.len();
+            buffered = if fits { low..high } else { middle..middle + 1 };
+            let position = (buffered.start * E::BYTES) as u64;
+            file.read_at(&mut buffer[..buffered.len() * E::BYTES], position, patience)?;
+        }
+        let entry = E::decode(&buffer[(middle - buffered.start) * E::BYTES..]);
         if is_before(entry) {
             (before, low) = (Some(entry), middle + 1);
         } else {
             (after, high) = (Some(entry), middle);
         }
     }
-    (before, after)
+    Ok((before, after))
 }
 
 /// Entries on their way to the end of an index file.

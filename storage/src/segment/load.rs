@@ -10,7 +10,7 @@ use spliceway_protocol::batch::{BatchHeader, NO_TIMESTAMP};
 
 use super::index::{OffsetEntry, TimeEntry};
 use super::stored::Stored;
-use super::{Scanner, Segment, SegmentFiles, newest_record};
+use super::{Bounds, Flaw, Scanner, Segment, SegmentFiles, Step, Walk, newest_record};
 use crate::disk::{File, Patience};
 use crate::{Result, StorageError};
 
@@ -19,14 +19,17 @@ pub(crate) struct Loader {
     /// The base of the next segment, if there is one.
     pub(crate) next_base: Option<Offset>,
     pub(crate) recovery_point: Offset,
+    /// The log is known to have reached this far, so damage before it is no torn write.
+    pub(crate) written: Offset,
+    pub(crate) has_gaps: bool,
     pub(crate) index_interval: u32,
 }
 
 pub(crate) struct Loaded {
-    /// The intact batches.
+    /// With the flaws among what is known to have been written.
     pub(crate) segment: Segment,
-    /// What is wrong with the bytes after them, if there are any.
-    pub(crate) damage: Option<StorageError>,
+    /// What is wrong with the bytes after it, if there are any.
+    pub(crate) damage: Option<Flaw>,
     offsets: Stored<OffsetEntry>,
     times: Stored<TimeEntry>,
 }
@@ -43,7 +46,7 @@ impl Loader {
 
         if let Some(mut segment) = self.resume(&file, size, &empty, &offsets, &times)? {
             let damage = self.scan(&file, size, &mut segment, !synced)?;
-            if damage.is_none() || segment.next_offset >= self.recovery_point {
+            if segment.flaws.is_empty() {
                 return Ok(Loaded { segment, damage, offsets, times });
             }
         }
@@ -79,6 +82,7 @@ impl Loader {
         let times = times.below(i64::from(entry.offset) + 1);
         let newest = times.last().unwrap_or(empty.newest);
         let agree = entry.points_at(&batch, base)
+            && batch.last_offset() - base <= entry.offset.into()
             && newest_record(&batch).max(newest_record(&first)) <= newest.timestamp;
         let segment = Segment {
             size: entry.position.into(),
@@ -92,29 +96,41 @@ impl Loader {
         Ok((agree && holds_newest(file, size, newest, base, stored_offsets)?).then_some(segment))
     }
 
-    /// Adds batches to `segment` up to the end of the file, or up to the damage that it returns.
+    /// Adds batches to `segment` up to the end of the file, or up to a torn end, which it returns.
     fn scan(
         &self,
         file: &File,
         size: u64,
         segment: &mut Segment,
         check_crcs: bool,
-    ) -> Result<Option<StorageError>> {
-        let mut scanner = Scanner::new(file, segment.size..size, Patience::Wait);
-        let mut walk = || {
-            while let Some(batch) = scanner.next()? {
-                batch.check_offsets(file, segment.base(), segment.next_offset, self.next_base)?;
-                if check_crcs {
-                    scanner.check_crc(&batch)?;
-                }
-                segment.observe(&batch.header, self.index_interval);
-            }
-            Ok(())
+    ) -> Result<Option<Flaw>> {
+        let whole_up_to = self.next_base.filter(|next| *next <= self.written);
+        let written = match whole_up_to {
+            // Kafka's compaction can take the last batches of a segment.
+            Some(_) if self.has_gaps => segment.base(),
+            Some(next) => next,
+            None => self.written,
         };
-        match walk() {
-            Err(damage @ StorageError::Damaged { .. }) => Ok(Some(damage)),
-            result => result.map(|()| None),
+        let bounds = Bounds {
+            base: segment.base(),
+            limit: self.next_base,
+            written,
+            has_gaps: self.has_gaps,
+        };
+        let mut walk = Walk::new(file, segment.size..size, segment.next_offset, bounds, check_crcs);
+        while let Some(step) = walk.next()? {
+            match step {
+                Step::Batch(batch) => segment.observe(&batch.header, self.index_interval),
+                Step::Flaw(mut flaw) if whole_up_to.is_some() || flaw.offsets.start < written => {
+                    if let Some(next) = whole_up_to.filter(|_| flaw.positions.end == size) {
+                        flaw.offsets.end = next;
+                    }
+                    segment.pass_over(flaw);
+                }
+                Step::Flaw(flaw) => return Ok(Some(flaw)),
+            }
         }
+        Ok(None)
     }
 }
 

@@ -1,5 +1,6 @@
 //! One segment of a log: what is known about it in memory, and how to find a batch in it.
 
+mod abort_check;
 pub(crate) mod aborts;
 mod files;
 pub(crate) mod index;
@@ -7,19 +8,23 @@ mod load;
 mod names;
 mod scanner;
 mod stored;
+mod walk;
 
 use std::sync::Arc;
 
 use spliceway_protocol::Offset;
 use spliceway_protocol::batch::{BatchHeader, NO_TIMESTAMP};
 
+pub(crate) use abort_check::AbortCheck;
 pub use aborts::Aborted;
 pub(crate) use aborts::{AbortSearch, Aborts};
-pub(crate) use files::{IndexMap, SegmentFiles};
+pub(crate) use files::SegmentFiles;
 use index::{Entry, Floor, Index, OffsetEntry, TimeEntry};
 pub(crate) use load::Loader;
 pub(crate) use names::FileKind;
 pub(crate) use scanner::{Located, Scanner};
+pub use walk::Flaw;
+pub(crate) use walk::{Bounds, MAX_FLAWS, Step, Walk};
 
 use crate::disk::{File, Patience};
 use crate::{Result, StorageError};
@@ -45,6 +50,8 @@ pub(crate) struct Segment {
     pub(crate) modified_ms: i64,
     /// Bytes since the last entry of the offset index.
     pub(crate) unindexed: u64,
+    /// The damage that is known, in order.
+    pub(crate) flaws: Vec<Flaw>,
 }
 
 impl Segment {
@@ -61,6 +68,7 @@ impl Segment {
             created_ms: now_ms,
             modified_ms: now_ms,
             unindexed: 0,
+            flaws: Vec::new(),
         }
     }
 
@@ -99,6 +107,30 @@ impl Segment {
         self.next_offset = batch.next_offset();
     }
 
+    /// Takes note of damage that now ends the file, in the place of batches.
+    pub(crate) fn pass_over(&mut self, flaw: Flaw) {
+        self.unindexed += flaw.positions.end - flaw.positions.start;
+        (self.size, self.next_offset) = (flaw.positions.end, flaw.offsets.end);
+        self.flaws.push(flaw);
+    }
+
+    /// True if it has no batches, and has lost none.
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.size == 0 && self.flaws.is_empty()
+    }
+
+    /// The flaw that holds `offset`, or the first after it.
+    #[inline]
+    pub(crate) fn flaw_from(&self, offset: Offset) -> Option<&Flaw> {
+        self.flaws.iter().find(|flaw| flaw.offsets.end > offset)
+    }
+
+    pub(crate) fn bounds(&self) -> Bounds {
+        let (base, end) = (self.base(), self.next_offset);
+        Bounds { base, limit: Some(end), written: end, has_gaps: true }
+    }
+
     /// Brings the time index up to date. A closed segment's ends with its newest timestamp.
     pub(crate) fn index_newest(&mut self) {
         if self.newest.timestamp > self.times.last().map_or(NO_TIMESTAMP, |entry| entry.timestamp) {
@@ -123,10 +155,14 @@ impl Segment {
         Ok(())
     }
 
+    /// The search keeps to the intact stretch around `offset`, and finds nothing inside a flaw.
     pub(crate) fn seek(&self, offset: Offset) -> Seek {
+        let before = self.flaws.iter().rfind(|flaw| flaw.offsets.end <= offset);
         Seek {
             files: self.files.clone(),
-            size: self.size,
+            start: before.map_or((0, self.base()), |flaw| (flaw.positions.end, flaw.offsets.end)),
+            size: self.flaw_from(offset).map_or(self.size, |flaw| flaw.positions.start),
+            has_flaws: !self.flaws.is_empty(),
             offset,
             floor: self.offsets.floor(offset - self.base()),
             indexed: self.offsets.written(),
@@ -143,7 +179,11 @@ pub(crate) fn newest_record(batch: &BatchHeader) -> i64 {
 /// The search for the first batch of a segment that ends at or after an offset.
 pub(crate) struct Seek {
     pub(crate) files: Arc<SegmentFiles>,
+    /// The position and the offset at which its stretch of the file begins.
+    pub(crate) start: (u64, Offset),
+    /// And the position at which it ends.
     pub(crate) size: u64,
+    has_flaws: bool,
     offset: Offset,
     floor: Floor<OffsetEntry>,
     /// Entries in the file of the offset index.
@@ -177,10 +217,9 @@ impl Seek {
     /// An offset that no batch before `position` reaches, if the index file knows a close one.
     pub(crate) fn ceiling(&self, file: &File, position: u64) -> Result<Option<Offset>> {
         let is_before = |entry: OffsetEntry| u64::from(entry.position) < position;
-        let search = |bytes: &[u8]| index::around(bytes, is_before).1;
         let found =
-            (self.indexed > 0).then(|| self.files.search(self.indexed, Patience::Wait, search));
-        let Some(entry) = found.transpose()?.flatten() else { return Ok(None) };
+            (self.indexed > 0).then(|| self.files.search(self.indexed, Patience::Wait, is_before));
+        let Some(entry) = found.transpose()?.and_then(|(_, after)| after) else { return Ok(None) };
         match Scanner::new(file, entry.position.into()..self.size, Patience::Wait).next() {
             Ok(Some(batch)) if entry.points_at(&batch.header, self.files.base) => {
                 Ok(Some(batch.header.base_offset))
@@ -196,7 +235,11 @@ impl Seek {
         file: &'a File,
         patience: Patience,
     ) -> Result<(Option<Located>, Scanner<'a>)> {
-        if let Some(entry) = self.floor.resolve(&self.files, patience)? {
+        let floor = self.floor.resolve(&self.files, patience)?;
+        let is_usable = |it: &OffsetEntry| {
+            !self.has_flaws || (self.start.0..self.size).contains(&it.position.into())
+        };
+        if let Some(entry) = floor.filter(is_usable) {
             let mut scanner = Scanner::new(file, entry.position.into()..self.size, patience);
             match scanner.next() {
                 Ok(Some(batch)) if entry.points_at(&batch.header, self.files.base) => {
@@ -208,7 +251,7 @@ impl Seek {
                 Err(error) => return Err(error),
             }
         }
-        let mut scanner = Scanner::new(file, 0..self.size, patience);
+        let mut scanner = Scanner::new(file, self.start.0..self.size, patience);
         Ok((scanner.next()?, scanner))
     }
 }

@@ -37,12 +37,22 @@ impl Located {
         next: Offset,
         next_base: Option<Offset>,
     ) -> Result<()> {
-        let (first, last) = (self.header.base_offset, self.header.last_offset());
-        let ordered = next <= first && first <= last && next_base.is_none_or(|limit| last < limit);
-        if ordered && last - base <= MAX_SPAN && self.position <= MAX_SPAN as u64 {
+        if self.is_in_order(base, next, next_base) {
             return Ok(());
         }
+        let (first, last) = (self.header.base_offset, self.header.last_offset());
         Err(file.damaged(self.position, Damage::Offsets { first, last, previous: next + -1 }))
+    }
+
+    pub(crate) fn is_in_order(
+        &self,
+        base: Offset,
+        next: Offset,
+        next_base: Option<Offset>,
+    ) -> bool {
+        let (first, last) = (self.header.base_offset, self.header.last_offset());
+        let ordered = next <= first && first <= last && next_base.is_none_or(|limit| last < limit);
+        ordered && last - base <= MAX_SPAN && self.position <= MAX_SPAN as u64
     }
 
     fn body(&self) -> Range<u64> {
@@ -91,6 +101,15 @@ impl<'a> Scanner<'a> {
         }
         self.rest.start = batch.end();
         Ok(Some(batch))
+    }
+
+    /// The header of the next batch, if it can be parsed.
+    pub(crate) fn peek(&mut self) -> Result<Option<BatchHeader>> {
+        let header = self.rest.start..self.rest.start + HEADER_BYTES as u64;
+        if header.end > self.rest.end {
+            return Ok(None);
+        }
+        Ok(self.read(header)?.first_chunk().and_then(|bytes| BatchHeader::parse(bytes).ok()))
     }
 
     pub(crate) fn check_crc(&mut self, batch: &Located) -> Result<()> {

@@ -9,6 +9,7 @@ mod failures;
 mod leftovers;
 mod model;
 mod records;
+mod repairs;
 mod segments;
 mod transaction_model;
 mod transactions;

@@ -47,13 +47,26 @@ fn refusal(owner: &mut Owner) -> (PathBuf, usize, Damage) {
     }
 }
 
+/// The one flaw that a restart finds. It must leave the segments as they are, and cut nothing.
+fn flaw(owner: &mut Owner) -> String {
+    let (before, end) = (contents(owner, ".log").concat(), owner.end());
+    owner.reopen().unwrap();
+    assert_eq!((contents(owner, ".log").concat(), owner.end()), (before, end));
+    owner.log.flaws().map(ToString::to_string).collect()
+}
+
+fn report(path: &Path, batches: usize, damage: Damage, first: i64, last: i64) -> String {
+    let (path, position) = (path.display(), batches * BATCH_BYTES);
+    format!("{path} is damaged at position {position}: {damage} (offsets {first} to {last})")
+}
+
 #[test]
 fn a_synced_segment_that_ends_inside_a_batch_is_reported() {
-    for (suffix, whole) in [("20.log", 19), ("60.log", 9)] {
+    for (suffix, whole, offset) in [("20.log", 19, 39), ("60.log", 9, 69)] {
         let mut owner = filled();
         let path = owner.files(suffix).remove(0);
         spoil(&owner.disk, &path, |bytes| bytes.truncate(bytes.len() - 30));
-        assert_eq!(refusal(&mut owner), (path, whole * BATCH_BYTES, Damage::Torn));
+        assert_eq!(flaw(&mut owner), report(&path, whole, Damage::Torn, offset, offset));
     }
 }
 
@@ -63,18 +76,21 @@ fn a_wrong_crc_below_the_recovery_point_is_reported() {
     fill_to(&mut owner, 75);
     let path = owner.files("60.log").remove(0);
     spoil(&owner.disk, &path, |bytes| bytes[9 * BATCH_BYTES + 80] ^= 1);
-    assert_eq!(refusal(&mut owner), (path, 9 * BATCH_BYTES, Damage::Checksum));
+    assert_eq!(flaw(&mut owner), report(&path, 9, Damage::Checksum, 69, 69));
 }
 
 #[test]
 fn synced_batches_that_are_gone_are_reported() {
+    let missing = |end| Damage::Missing { end: Offset(end), synced: Offset(FILLED_END) };
     let mut owner = filled();
     let path = owner.files("60.log").remove(0);
     spoil(&owner.disk, &path, |bytes| bytes.truncate(4 * BATCH_BYTES));
-    let missing = |end| Damage::Missing { end: Offset(end), synced: Offset(FILLED_END) };
-    assert_eq!(refusal(&mut owner), (path.clone(), 4 * BATCH_BYTES, missing(64)));
+    for _ in 0..2 {
+        assert_eq!(flaw(&mut owner), report(&path, 4, missing(64), 64, 69));
+    }
+    let mut owner = filled();
     owner.disk.remove_file(&path).unwrap();
-    assert_eq!(refusal(&mut owner).2, missing(60));
+    assert_eq!(flaw(&mut owner), report(&owner.files("40.log")[0], 20, missing(60), 60, 69));
 }
 
 #[test]

@@ -48,6 +48,7 @@ fn a_partition_that_is_copied_in_is_not_judged_by_the_checkpoints_of_the_one_it_
         }
         for _ in 0..2 {
             owner.reopen().unwrap();
+            assert_eq!(owner.log.accept_gaps().len(), 1);
             let offsets = owner.records().unwrap().into_iter().map(|record| record.offset.0);
             assert!(offsets.eq((0..25).chain(40..FILLED_END)));
         }

@@ -9,6 +9,7 @@ mod damage;
 mod data_dir;
 mod fixtures;
 mod full_disk;
+mod healing;
 mod inspect;
 mod model;
 mod recovery;

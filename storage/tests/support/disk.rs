@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use fastrand::Rng;
 use rustix::io::Errno;
-use spliceway_storage::disk::{Access, Disk, DiskFile, Folder, Mapping, Patience, Space};
+use spliceway_storage::disk::{Access, Disk, DiskFile, Folder, Patience, Space};
 
 use super::volatile::{DirNode, FileNode, Node};
 
@@ -369,10 +369,6 @@ impl DiskFile for SimFile {
         self.writable().map(|mut state| state.files[self.id].modified_ms = modified_ms)
     }
 
-    fn map(&self, len: usize) -> io::Result<Box<dyn Mapping>> {
-        Ok(Box::new(Copied(self.copy(0, len)?)))
-    }
-
     fn try_lock(&self) -> io::Result<bool> {
         let taken = !std::mem::replace(&mut self.alive()?.files[self.id].locked, true);
         self.holds_lock.fetch_or(taken, Ordering::Relaxed);
@@ -381,13 +377,5 @@ impl DiskFile for SimFile {
 
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         None
-    }
-}
-
-struct Copied(Vec<u8>);
-
-impl Mapping for Copied {
-    fn bytes(&self, _: Patience) -> io::Result<&[u8]> {
-        Ok(&self.0)
     }
 }

@@ -1,6 +1,7 @@
 //! What the storage tests share: a disk that crashes, an owner for a log, and seeds.
 
 mod disk;
+mod healing;
 mod owner;
 mod volatile;
 

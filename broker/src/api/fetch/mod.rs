@@ -25,6 +25,7 @@ use super::{Context, Reply, brokers};
 use crate::access::Resource;
 use crate::connection::Output;
 use crate::engine;
+use crate::follower::BORROWER;
 use crate::partition::{Partition, Visible, Watch};
 
 /// The most partitions with records in one response, since each holds a file open until it is sent.
@@ -52,7 +53,7 @@ impl Reply for Fetched {
 pub(super) async fn handle(cx: &Context, request: FetchRequest) -> Fetched {
     let settings = &cx.node().settings;
     let (client, uses_ids) = (client(cx, &request), cx.version >= FIRST_VERSION_WITH_TOPIC_IDS);
-    let is_follower = matches!(client, Client::Follower { .. });
+    let is_follower = matches!(client, Client::Follower { .. } | Client::Borrower);
     let max_sessions =
         if is_follower { usize::MAX } else { settings.max_incremental_fetch_session_cache_slots };
     let begun = cx.fetch_sessions.borrow_mut().begin(&request, uses_ids, max_sessions);
@@ -130,6 +131,9 @@ fn client(cx: &Context, request: &FetchRequest) -> Client {
         let may_use_followers = cx.version >= FIRST_VERSION_WITH_RACKS;
         return Client::Consumer { may_use_followers, rack: rack.map(Arc::from) };
     };
+    if request.replica_state.replica_id == BORROWER {
+        return Client::Borrower;
+    }
     follower.contact.note(cx.node().cluster.now());
     let broker =
         Incarnation { id: follower.id, epoch: BrokerEpoch(request.replica_state.replica_epoch) };

@@ -42,8 +42,16 @@ pub(super) enum Detour {
 
 #[derive(Clone)]
 pub(super) enum Client {
-    Consumer { may_use_followers: bool, rack: Option<Arc<str>> },
-    Follower { broker: Incarnation, is_active: bool },
+    Consumer {
+        may_use_followers: bool,
+        rack: Option<Arc<str>>,
+    },
+    Follower {
+        broker: Incarnation,
+        is_active: bool,
+    },
+    /// A replica that has met damage, in its own log or in this one. Any role serves it.
+    Borrower,
 }
 
 /// What one response may still take.
@@ -115,6 +123,9 @@ impl Reader {
         partition.check_epoch(wanted.current_leader_epoch)?;
         let detour = self.admit(partition, wanted)?;
         let offset = wanted.position.offset;
+        if matches!(self.client, Client::Borrower) && wanted.max_bytes == 0 {
+            Box::pin(partition.vouch_for(offset)).await?;
+        }
         let throttle = self.throttle(partition);
         let (region, available) = if detour.is_some() {
             (None, u64::MAX)
@@ -174,6 +185,7 @@ impl Reader {
                 }
                 Ok(mismatch.map(Detour::Mismatch))
             }
+            Client::Borrower => Ok(mismatch.map(Detour::Mismatch)),
             Client::Consumer { may_use_followers, ref rack } => {
                 let follows = partition.following().is_some() && partition.replica().is_in_sync();
                 if !(may_use_followers && follows) {
