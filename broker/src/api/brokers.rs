@@ -44,6 +44,9 @@ pub(super) fn controller_id(cx: &Context, listed: impl Iterator<Item = i32>) -> 
 
 /// The leader, for a client that `error` shows to have the wrong one or the wrong epoch. That saves
 /// it a Metadata request (KIP-951).
+///
+/// Without a leader there is no hint. In a Fetch response, librdkafka makes room for a hint that
+/// names none, does not fill it in, and then believes whatever partition and epoch it finds there.
 pub(super) fn hint(
     cx: &Context,
     error: ErrorCode,
@@ -55,11 +58,8 @@ pub(super) fn hint(
         return None;
     }
     let (state, image) = (topic?.partitions.get(usize::try_from(index).ok()?)?, cx.image());
-    let leader = state.leader.and_then(|id| image.broker(id));
+    let leader = state.leader?;
     let is_new = |leader: &&Broker| endpoints.iter().all(|known| known.node_id != leader.id().0);
-    endpoints.extend(leader.filter(is_new).and_then(|leader| endpoint(cx, leader)));
-    Some(CurrentLeader {
-        leader_id: BrokerId::to_wire(state.leader),
-        leader_epoch: state.leader_epoch.0,
-    })
+    endpoints.extend(image.broker(leader).filter(is_new).and_then(|leader| endpoint(cx, leader)));
+    Some(CurrentLeader { leader_id: leader.0, leader_epoch: state.leader_epoch.0 })
 }

@@ -84,6 +84,21 @@ fn below_the_minimum_isr_nothing_is_committed() {
 }
 
 #[test]
+fn a_partition_without_a_leader_gives_no_hint() {
+    let mut cluster = Cluster::start(3);
+    let topic = cluster.create_on("t", &[&[3]], &[]);
+    cluster.broker(3).kill();
+    let mut other = cluster.connect(1);
+    eventually("it has no leader", || {
+        other.partition(&topic, 0).is_some_and(|it| it.leader_id < 0)
+    });
+    let fetched = &other.ask(&requests::fetch(&topic, &[(0, 0)])).topics[0].partitions[0];
+    assert_eq!(fetched.error_code, ErrorCode::NOT_LEADER_OR_FOLLOWER);
+    assert_eq!(fetched.current_leader, CurrentLeader::default());
+    assert_eq!(produce(&mut other, &topic, -1, 0).current_leader, CurrentLeader::default());
+}
+
+#[test]
 fn a_client_at_the_wrong_broker_is_told_the_leader_and_cannot_pose_as_a_follower() {
     let cluster = Cluster::start(3);
     let topic = cluster.create_on("t", &[&[1, 2]], &[]);
