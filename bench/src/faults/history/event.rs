@@ -85,6 +85,8 @@ pub enum Event<'a> {
     Start {
         audience: &'a str,
     },
+    /// The process is about to be killed, because it holds up the progress of a whole cluster.
+    Stranded,
     Exit,
     Error,
 
@@ -211,6 +213,7 @@ impl<'a> Words<'a> {
             "note" => Event::Note,
             "stall" => Event::Stall(self.0),
             "start" => Event::Start { audience: self.word()? },
+            "stranded" => Event::Stranded,
             "exit" => Event::Exit,
             "error" => Event::Error,
             other => bail!("no event is named `{other}`"),

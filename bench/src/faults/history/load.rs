@@ -16,11 +16,15 @@ use super::check::{Report, check_file};
 use super::event::{Entry, HARNESS, HEADING, VERSION};
 use super::programs::Clients;
 use super::progress::Progress;
-use super::roster::{self, Client, TOPICS};
+use super::roster::{self, Client, Library, TOPICS};
 use super::supervisor::{Pen, Supervisor};
 use crate::interrupt;
 
 const TICK: Duration = Duration::from_millis(50);
+
+/// After quick changes of leader, librdkafka can leave one partition behind for good while it
+/// serves the others. franz-go gets no such second chance, and uses the same partitions.
+const STRANDED_AFTER: Duration = Duration::from_secs(40);
 
 /// Dropping it kills the clients.
 pub struct Load {
@@ -78,16 +82,18 @@ impl Load {
     /// Waits for new writes, reads and commits everywhere. Their absence is an anomaly.
     pub fn require_progress(&self, patience: Duration) -> Result<bool> {
         let earlier = lock(&self.progress).clone();
-        self.require(patience, || self.lacks(|now, client| now.lacks_since(&earlier, client)))
+        self.require(patience, |now, client| now.lacks_since(&earlier, client))
     }
 
     /// Stops the writes, reads everything back, and checks the history. The cluster must be whole.
-    pub fn finish(self, patience: Duration) -> Result<Report> {
+    pub fn finish(mut self, patience: Duration) -> Result<Report> {
         lock(&self.supervisor).dismiss_writers();
-        self.require(patience, || self.lacks(Progress::lacks_to_stop_writing))?;
-        lock(&self.supervisor).engage(Client::auditor(&self.clients));
-        if self.require(patience, || lock(&self.progress).lacks_audit())? {
-            self.require(patience, || self.lacks(Progress::lacks_at_the_end))?;
+        self.require(patience, Progress::lacks_to_stop_writing)?;
+        let auditor = Client::auditor(&self.clients);
+        lock(&self.supervisor).engage(auditor.clone());
+        self.clients.push(auditor);
+        if self.require(patience, Progress::lacks_audit)? {
+            self.require(patience, Progress::lacks_at_the_end)?;
         }
 
         let Self { history, pen, supervisor, failures, .. } = self;
@@ -95,17 +101,25 @@ impl Load {
         failures.recv().map_or_else(|_closed| check_file(&history), Err)
     }
 
-    fn lacks(&self, of: impl Fn(&Progress, &Client) -> Vec<String>) -> Vec<String> {
-        let progress = lock(&self.progress);
-        self.clients.iter().flat_map(|client| of(&progress, client)).collect()
-    }
-
-    fn require(&self, patience: Duration, lacks: impl Fn() -> Vec<String>) -> Result<bool> {
-        let start = Instant::now();
+    /// Waits until no client lacks anything.
+    fn require(
+        &self,
+        patience: Duration,
+        lacks_of: impl Fn(&Progress, &Client) -> Vec<String>,
+    ) -> Result<bool> {
+        let (start, mut has_restarted) = (Instant::now(), false);
         loop {
-            let lacks = BTreeSet::from_iter(lacks());
+            let progress = lock(&self.progress).clone();
+            let lacks_of = |client: &Client| lacks_of(&progress, client);
+            let lacks = BTreeSet::from_iter(self.clients.iter().flat_map(lacks_of));
             if lacks.is_empty() {
                 return Ok(true);
+            }
+            if start.elapsed() > STRANDED_AFTER && !std::mem::replace(&mut has_restarted, true) {
+                let suspects = self.clients.iter().filter(|it| it.library == Library::Librdkafka);
+                for client in suspects.filter(|it| !lacks_of(it).is_empty()) {
+                    lock(&self.supervisor).restart_stranded(client);
+                }
             }
             if start.elapsed() > patience {
                 let lacks = Vec::from_iter(lacks).join(", ");

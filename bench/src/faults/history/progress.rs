@@ -89,8 +89,9 @@ impl Progress {
         Vec::from_iter(writes.then(|| format!("{} to stop", client.group)))
     }
 
-    pub fn lacks_audit(&self) -> Vec<String> {
-        Vec::from_iter((!self.is_audited).then(|| "the final read".into()))
+    pub fn lacks_audit(&self, client: &Client) -> Vec<String> {
+        let is_auditing = client.role == Role::Auditor && !self.is_audited;
+        Vec::from_iter(is_auditing.then(|| "the final read".into()))
     }
 
     /// Where a client has not come as far as the final read.

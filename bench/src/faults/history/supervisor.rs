@@ -125,6 +125,16 @@ impl Supervisor {
         }
     }
 
+    pub fn restart_stranded(&mut self, client: &Client) {
+        let Some(index) = self.posts.iter().position(|it| it.client.name == client.name) else {
+            return;
+        };
+        if let Some(life) = &self.posts[index].life {
+            self.pen.write(life.process, "stranded");
+            self.end(index, "killed for lagging after healing");
+        }
+    }
+
     pub fn tend(&mut self, progress: &Progress) -> Result<()> {
         let now = Instant::now();
         for index in 0..self.posts.len() {

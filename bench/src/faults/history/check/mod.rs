@@ -88,6 +88,7 @@ impl Checker {
                 actors.insert(entry.process, actor);
                 report.tally.processes += 1;
             }
+            Event::Stranded => report.tally.stranded += 1,
             Event::Exit => drop(actors.remove(&entry.process)),
             Event::Send { .. } | Event::Ack { .. } => self.take_write(line, entry)?,
             Event::Begin | Event::Commit | Event::Committed | Event::Abort | Event::Aborted => {

@@ -64,6 +64,7 @@ impl fmt::Display for Anomaly {
 #[derive(Debug, Default)]
 pub(super) struct Tally {
     pub processes: u64,
+    pub stranded: u64,
     pub sent: u64,
     pub acknowledged: u64,
     pub found: u64,
@@ -131,10 +132,17 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Tally { processes, sent, acknowledged, found, cleaned, reads, .. } = self.tally;
+        let Tally { processes, stranded, sent, acknowledged, found, cleaned, reads, .. } =
+            self.tally;
         let Tally { committed, aborted, undecided, offsets_stored, offsets_fetched, .. } =
             self.tally;
         writeln!(f, "Clients: {processes} processes, which made {reads} reads")?;
+        if stranded > 0 {
+            writeln!(
+                f,
+                "Clients on librdkafka that had to be restarted after healing: {stranded}"
+            )?;
+        }
         write!(f, "Records: {sent} sent, {acknowledged} acknowledged, {found} found at the end, ")?;
         writeln!(f, "{cleaned} taken by retention or compaction")?;
         writeln!(f, "Transactions: {committed} committed, {aborted} aborted, {undecided} unknown")?;

@@ -48,11 +48,11 @@ impl<'a> Judge<'a> {
                 seen.found = seen.found.or(record.is_found.then_some(id));
             }
         }
-        for (_, record) in ledger.records() {
-            let compacts = ledger.partitions[record.partition].cleanup == Cleanup::Compact;
-            if let Some(place) = record.place.filter(|_| compacts && judge.is_owed(record)) {
-                let latest = judge.latest.entry((record.partition, record.key)).or_default();
-                *latest = place.offset.max(*latest);
+        for partition in ledger.partitions.iter().filter(|it| it.cleanup == Cleanup::Compact) {
+            for (&offset, &id) in &partition.slots {
+                if judge.is_owed(&ledger[id]) {
+                    judge.latest.insert((ledger[id].partition, ledger[id].key), offset);
+                }
             }
         }
         judge

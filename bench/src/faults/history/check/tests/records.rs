@@ -35,6 +35,7 @@ fn a_record_has_one_offset() {
     expect(&[Duplicated], "1 send 0 k/0 7", "9 read k/0 0 1.0 7; 9 read k/0 1 1.0 7");
     let compacted_since = "1 send 0 c/0 7; 3 read c/0 0 1.0 7; 1 ack 0 c/0 1";
     expect(&[Duplicated], compacted_since, "9 read c/0 1 1.0 7");
+    expect(&[Duplicated], &written("c/0", &[7, 7]), "9 read c/0 2 1.0 7");
 }
 
 #[test]
