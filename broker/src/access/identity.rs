@@ -71,7 +71,7 @@ pub(super) fn super_users(settings: &Settings) -> impl Iterator<Item = &str> {
 }
 
 /// A caller, with all that decides what it may do but the ACLs.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Identity {
     principal: Principal,
     host: IpAddr,

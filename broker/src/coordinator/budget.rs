@@ -19,6 +19,11 @@ impl Budget {
         bytes == 0 || self.used().saturating_add(bytes) <= self.limit
     }
 
+    /// For growth that no request asks for, and that so cannot be refused: up to twice the limit.
+    pub fn has_reserve(&self, bytes: usize) -> bool {
+        bytes == 0 || self.used().saturating_add(bytes) / 2 <= self.limit
+    }
+
     pub fn used(&self) -> usize {
         self.used.load(Ordering::Relaxed)
     }

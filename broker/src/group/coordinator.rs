@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use spliceway_protocol::group::GroupRecord;
 use spliceway_protocol::wire::DecodeError;
 use spliceway_protocol::{ErrorCode, Producer};
@@ -111,16 +111,20 @@ impl Coordinator {
 
     /// Gives every member a fresh session, so that a new coordinator forces no rebalance.
     pub fn resume(&mut self, now: Now, topics: Arc<dyn Topics>) {
-        self.for_each_group(now, |group, step| group.membership.resume(step));
-        self.set_topics(now, topics, true);
+        self.for_each_group(now, |_| true, |group, step| group.membership.resume(step));
+        self.set_topics(now, topics, &HashSet::default());
+        self.for_each_group(now, |_| true, |group, step| group.offsets.forget_removed_topics(step));
     }
 
     /// To be called when a topic was created, removed or given more partitions.
-    pub fn set_topics(&mut self, now: Now, topics: Arc<dyn Topics>, some_removed: bool) {
+    pub fn set_topics(&mut self, now: Now, topics: Arc<dyn Topics>, removed: &HashSet<&str>) {
         self.topics = topics;
         self.topics_version += 1;
-        if some_removed {
-            self.for_each_group(now, |group, step| group.offsets.forget_removed_topics(step));
+        if !removed.is_empty() {
+            let is_affected = |group: &Group| group.offsets.has_topic_among(removed);
+            self.for_each_group(now, is_affected, |group, step| {
+                group.offsets.forget_removed_topics(step)
+            });
         }
     }
 
@@ -132,8 +136,9 @@ impl Coordinator {
         }
         if self.next_expiry.take_if(|deadline| *deadline <= now.instant).is_some() {
             if self.is_writable {
-                self.for_each_group(now, Group::expire);
+                self.for_each_group(now, |_| true, Group::expire);
             }
+            self.groups.shrink_to(2 * self.groups.len());
             let next = now.instant + self.config.retention_check_interval;
             self.next_expiry = (!self.groups.is_empty()).then_some(next);
         }
@@ -207,8 +212,14 @@ impl Coordinator {
     }
 
     /// In the order of their ids, so that the same events always give the same log.
-    fn for_each_group(&mut self, now: Now, change: impl Fn(&mut Group, &mut Step<'_>)) {
-        let mut ids: Vec<_> = self.groups.keys().cloned().collect();
+    fn for_each_group(
+        &mut self,
+        now: Now,
+        is_affected: impl Fn(&Group) -> bool,
+        change: impl Fn(&mut Group, &mut Step<'_>),
+    ) {
+        let affected = self.groups.iter().filter(|(_, group)| is_affected(group));
+        let mut ids: Vec<_> = affected.map(|(id, _)| id.clone()).collect();
         ids.sort_unstable();
         for id in ids {
             self.step(now, &id, &change);

@@ -130,7 +130,11 @@ impl Coordinator {
         self.step(now, group_id, |group, step| match &mut group.membership {
             Membership::Classic(classic) => classic.leave(step, leaving),
             Membership::Consumer(consumer) => {
-                let (ids, errors) = find_leaving(consumer.instances(), leaving);
+                let (ids, errors) = find_leaving(
+                    leaving,
+                    |id| consumer.has_member(id),
+                    |it| consumer.holder_of(Some(it)),
+                );
                 group.membership.remove_consumers(step, &ids);
                 errors
             }
@@ -168,20 +172,18 @@ pub(super) fn stranger(holder: Option<impl Sized>) -> ErrorCode {
 /// The ids of the members that a LeaveGroup names, and an error code for each name. An
 /// administrator names a static member by its instance id alone.
 pub(super) fn find_leaving<'a>(
-    members: impl Iterator<Item = (&'a str, Option<&'a str>)>,
-    leaving: &[LeavingMember],
+    leaving: &'a [LeavingMember],
+    is_known: impl Fn(&str) -> bool,
+    holder_of: impl Fn(&str) -> Option<&'a str>,
 ) -> (Vec<String>, Vec<ErrorCode>) {
-    let mut remaining: foldhash::HashMap<_, _> = members.collect();
-    let holders: foldhash::HashMap<_, _> =
-        remaining.iter().filter_map(|(id, instance)| Some(((*instance)?, *id))).collect();
-    let mut ids = Vec::new();
-    let mut remove = |named: &LeavingMember| {
-        let id = match named.group_instance_id.as_deref().map(|instance| holders.get(instance)) {
+    let (mut ids, mut gone) = (Vec::new(), foldhash::HashSet::default());
+    let mut remove = |named: &'a LeavingMember| {
+        let id = match named.group_instance_id.as_deref().map(&holder_of) {
             None => named.member_id.as_str(),
-            Some(Some(id)) if named.member_id.is_empty() || named.member_id == *id => id,
+            Some(Some(id)) if named.member_id.is_empty() || named.member_id == id => id,
             Some(holder) => return stranger(holder),
         };
-        if remaining.remove(id).is_none() {
+        if !is_known(id) || !gone.insert(id) {
             return ErrorCode::UNKNOWN_MEMBER_ID;
         }
         ids.push(id.to_owned());

@@ -9,6 +9,7 @@ mod classic;
 mod config;
 mod consumer;
 mod coordinator;
+mod counts;
 mod limits;
 mod membership;
 mod migration;

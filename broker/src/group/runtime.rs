@@ -86,15 +86,17 @@ impl Hosts<Coordinator> {
         if hosts.is_empty() {
             return;
         }
-        let (mut matters, mut some_removed) = (!Arc::ptr_eq(old.acls(), new.acls()), false);
+        let mut matters = !Arc::ptr_eq(old.acls(), new.acls());
+        let mut removed = foldhash::HashSet::default();
         for change in new.changes_since(old) {
-            some_removed |= matches!(change, TopicChange::Removed(_));
+            if let TopicChange::Removed(topic) = change {
+                removed.insert(topic.name.as_str());
+            }
             matters |= !matches!(change, TopicChange::Updated { old, new }
                 if old.partitions.len() == new.partitions.len());
         }
         for host in hosts.iter().filter(|_| matters) {
-            _ = host
-                .with(|active| active.machine.set_topics(Now::read(), new.clone(), some_removed));
+            _ = host.with(|active| active.machine.set_topics(Now::read(), new.clone(), &removed));
         }
     }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 /// A caller as ACLs name it, such as `User:alice`.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Principal(Arc<str>);
 
 impl Principal {

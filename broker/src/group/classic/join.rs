@@ -8,8 +8,8 @@ use spliceway_protocol::group::CONSUMER_PROTOCOL_TYPE;
 use spliceway_protocol::messages::{JoinGroupRequest, JoinGroupResponse, JoinedMember};
 
 use super::member::Waiting;
-use super::{ClassicGroup, Member, Phase, Profile, offers};
-use crate::group::limits::{ENTRY_BYTES, MAX_INVITATIONS};
+use super::{ClassicGroup, Member, Phase, Profile, Seat, invitation_bytes};
+use crate::group::limits::MAX_INVITATIONS;
 use crate::group::step::{Step, millis};
 use crate::group::{Caller, Ticket};
 
@@ -39,7 +39,6 @@ impl ClassicGroup {
             Err(error @ ErrorCode::GROUP_MAX_SIZE_REACHED) => step.refuse_join(ticket, error, ""),
             Err(error) => step.refuse_join(ticket, error, &id),
         }
-        self.weigh();
     }
 
     fn admit(
@@ -50,8 +49,9 @@ impl ClassicGroup {
         ticket: Ticket,
     ) -> Result<(), ErrorCode> {
         let instance = request.group_instance_id.as_deref();
-        let (id, holder) = (&request.member_id, instance.and_then(|name| self.holder_of(name)));
-        if !self.has_place_for(step, holder.or(self.members.get_index_of(id))) {
+        let (id, holder) =
+            (&request.member_id, instance.and_then(|name| self.members.holder_of(name)));
+        if !self.has_place_for(step, holder.or(self.members.seat_of(id))) {
             self.remove(step, std::slice::from_ref(id));
             return Err(ErrorCode::GROUP_MAX_SIZE_REACHED);
         }
@@ -64,13 +64,13 @@ impl ClassicGroup {
 
         let (id, protocol_type) = (id.clone(), request.protocol_type.clone());
         let profile = Profile::new(caller, request);
-        let old_bytes = known.map_or(0, |index| self.members[index].profile.bytes());
-        if !step.has_room(self.bytes, old_bytes, profile.bytes()) {
+        let old_bytes = known.map_or(0, |seat| self.members[seat].profile.bytes());
+        if !step.has_room(self.bytes(), old_bytes, profile.bytes()) {
             return Err(ErrorCode::GROUP_MAX_SIZE_REACHED);
         }
         match known {
-            Some(index) if id.is_empty() => self.restart(step, caller, index, profile, ticket),
-            Some(index) => self.rejoin(step, index, profile, ticket),
+            Some(seat) if id.is_empty() => self.restart(step, caller, seat, profile, ticket),
+            Some(seat) => self.rejoin(step, seat, profile, ticket),
             None if is_invited => self.add(step, id, protocol_type, profile, ticket),
             None if profile.instance_id.is_none() && caller.version >= ASKS_FOR_ID => {
                 return self.invite(step, &profile, ticket);
@@ -84,13 +84,13 @@ impl ClassicGroup {
     }
 
     /// During a rebalance the places go to whoever joins first, so a group shrinks to a new limit.
-    fn has_place_for(&self, step: &Step<'_>, member: Option<usize>) -> bool {
+    fn has_place_for(&self, step: &Step<'_>, member: Option<Seat>) -> bool {
         let limit = step.config.max_classic_members;
         match self.phase {
             _ if self.members.len() < limit => true,
             Phase::Gathering { .. } | Phase::Preparing { .. } => {
-                member.is_some_and(|index| self.members[index].has_joined())
-                    || self.members.values().filter(|member| member.has_joined()).count() < limit
+                member.is_some_and(|seat| self.members[seat].has_joined())
+                    || self.members.joined() < limit
             }
             Phase::Empty | Phase::Completing | Phase::Stable => member.is_some(),
         }
@@ -102,11 +102,7 @@ impl ClassicGroup {
         } else {
             !request.protocol_type.is_empty()
         };
-        same_type && request.protocols.iter().any(|offer| self.all_offer(&offer.name))
-    }
-
-    pub(super) fn all_offer(&self, protocol: &str) -> bool {
-        self.members.values().all(|member| offers(&member.profile.protocols, protocol))
+        same_type && request.protocols.iter().any(|offer| self.members.all_offer(&offer.name))
     }
 
     fn invite(
@@ -117,11 +113,12 @@ impl ClassicGroup {
     ) -> Result<(), ErrorCode> {
         let id = new_id(step, profile);
         if self.invitations.len() >= MAX_INVITATIONS
-            || !step.has_room(self.bytes, 0, ENTRY_BYTES + id.len())
+            || !step.has_room(self.bytes(), 0, invitation_bytes(&id))
         {
             return Err(ErrorCode::GROUP_MAX_SIZE_REACHED);
         }
         step.refuse_join(ticket, ErrorCode::MEMBER_ID_REQUIRED, &id);
+        self.invitation_bytes += invitation_bytes(&id);
         self.invitations.insert(id, step.deadline_in(millis(profile.session_timeout_ms)));
         Ok(())
     }
@@ -134,7 +131,7 @@ impl ClassicGroup {
         profile: Profile,
         ticket: Ticket,
     ) {
-        self.invitations.remove(&id);
+        self.withdraw_invitation(&id);
         self.protocol_type = protocol_type;
         let member = Member {
             deadline: Some(step.deadline_in(NEW_MEMBER_TIMEOUT)),
@@ -142,8 +139,8 @@ impl ClassicGroup {
             is_new: true,
             ..Member::new(profile, Bytes::new())
         };
-        let (index, _) = self.members.insert_full(id, member);
-        self.store_new_id(step, index);
+        let seat = self.members.add(id, member);
+        self.store_new_id(step, seat);
         if let Phase::Gathering { grew, .. } = &mut self.phase {
             *grew = true;
         }
@@ -152,22 +149,23 @@ impl ClassicGroup {
 
     /// A member that only lost its answer gets it again. A leader joins a stable group because
     /// the topics have changed, which its metadata does not show.
-    fn rejoin(&mut self, step: &mut Step<'_>, index: usize, profile: Profile, ticket: Ticket) {
-        let (id, member) = self.members.get_index_mut(index).expect("the member was found");
+    fn rejoin(&mut self, step: &mut Step<'_>, seat: Seat, profile: Profile, ticket: Ticket) {
+        let (id, member) = (self.members.id(seat), &self.members[seat]);
         let is_unchanged = member.profile.protocols == profile.protocols;
         let leads = self.leader.as_ref() == Some(id);
         match self.phase {
             Phase::Completing | Phase::Stable
                 if is_unchanged && (!leads || self.phase == Phase::Completing) =>
             {
-                member.keep_alive(step);
-                let id = id.clone();
-                step.answer_join(ticket, self.join_response(&id));
+                step.answer_join(ticket, self.join_response(id));
+                self.members[seat].keep_alive(step);
             }
             _ => {
-                member.profile =
-                    Profile { instance_id: member.profile.instance_id.take(), ..profile };
-                member.wait(step, Waiting::Join(ticket), id);
+                self.members.change(seat, |id, member| {
+                    member.profile =
+                        Profile { instance_id: member.profile.instance_id.take(), ..profile };
+                    member.wait(step, Waiting::Join(ticket), id);
+                });
                 self.rebalance(step);
             }
         }
@@ -179,28 +177,29 @@ impl ClassicGroup {
         &mut self,
         step: &mut Step<'_>,
         caller: &Caller,
-        index: usize,
+        seat: Seat,
         profile: Profile,
         ticket: Ticket,
     ) {
         let id = new_id(step, &profile);
-        let Ok(old_id) = self.members.replace_index(index, id.clone()) else {
+        let Some(old_id) = self.members.rename(seat, id.clone()) else {
             return step.refuse_join(ticket, ErrorCode::UNKNOWN_MEMBER_ID, "");
         };
-        let member = &mut self.members[index];
-        member.turn_away(step, ErrorCode::FENCED_INSTANCE_ID, &old_id);
-        let old_topics = member.topics(self.protocol.as_deref());
-        member.profile = profile;
-        member.keep_alive(step);
+        let old_topics = self.members[seat].topics(self.protocol());
+        self.members.change(seat, |_, member| {
+            member.turn_away(step, ErrorCode::FENCED_INSTANCE_ID, &old_id);
+            member.profile = profile;
+            member.keep_alive(step);
+        });
         let resubscribed = self.protocol_type == CONSUMER_PROTOCOL_TYPE
-            && old_topics != member.topics(self.protocol.as_deref());
+            && old_topics != self.members[seat].topics(self.protocol());
         let led = self.leader.take_if(|leader| *leader == old_id).is_some();
         if led {
             self.leader = Some(id.clone());
         }
         if self.phase != Phase::Stable || resubscribed || self.choose_protocol() != self.protocol {
-            self.store_new_id(step, index);
-            self.members[index].waiting = Some(Waiting::Join(ticket));
+            self.store_new_id(step, seat);
+            self.members.change(seat, |_, member| member.waiting = Some(Waiting::Join(ticket)));
             return self.rebalance(step);
         }
         self.store(step);

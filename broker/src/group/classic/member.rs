@@ -105,8 +105,9 @@ impl Member {
     }
 }
 
-pub fn offers(protocols: &[JoinProtocol], name: &str) -> bool {
-    protocols.iter().any(|protocol| protocol.name == name)
+/// Each once, however often it is offered.
+pub fn protocol_names(protocols: &[JoinProtocol]) -> impl Iterator<Item = &str> {
+    BTreeSet::from_iter(protocols.iter().map(|offer| offer.name.as_str())).into_iter()
 }
 
 pub fn protocol_bytes(protocols: &[JoinProtocol]) -> usize {

@@ -6,6 +6,7 @@
 mod join;
 mod member;
 mod rebalance;
+mod roster;
 mod stored;
 mod sync;
 
@@ -13,13 +14,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use bytes::Bytes;
-use indexmap::IndexMap;
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::group::{CONSUMER_PROTOCOL_TYPE, StoredClassicGroup};
 use spliceway_protocol::messages::{DescribedGroup, DescribedGroupMember, HeartbeatRequest};
 
 pub(super) use join::ASKS_FOR_ID;
-pub(super) use member::{Member, Profile, offers, protocol_bytes};
+pub(super) use member::{Member, Profile, protocol_bytes, protocol_names};
+pub(super) use roster::Roster;
+use roster::Seat;
 
 use super::Committer;
 use super::limits::ENTRY_BYTES;
@@ -54,15 +56,14 @@ pub(super) struct ClassicGroup {
     protocol_type: String,
     protocol: Option<String>,
     leader: Option<String>,
-    /// In the order in which they came.
-    members: IndexMap<String, Member>,
+    members: Roster,
     /// Member ids that were handed out, with the time by which each must be used (KIP-394).
     invitations: BTreeMap<String, Instant>,
+    invitation_bytes: usize,
     /// When the members that have not synced in this generation are removed.
     sync_deadline: Option<Instant>,
     /// The last record, whose bytes the members mostly share.
     stored: Option<StoredClassicGroup>,
-    bytes: usize,
 }
 
 impl ClassicGroup {
@@ -82,7 +83,7 @@ impl ClassicGroup {
         !matches!(self.phase, Phase::Empty | Phase::Stable)
     }
 
-    pub fn members(&self) -> &IndexMap<String, Member> {
+    pub fn members(&self) -> &Roster {
         &self.members
     }
 
@@ -103,7 +104,7 @@ impl ClassicGroup {
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.protocol_type.len() + self.members.bytes() + self.invitation_bytes
     }
 
     pub fn state(&self) -> &'static str {
@@ -173,14 +174,12 @@ impl ClassicGroup {
         Ok(())
     }
 
-    fn find(&self, id: &str, instance: Option<&str>) -> Result<usize, ErrorCode> {
-        match (self.members.get_full(id), instance) {
-            (Some((index, ..)), None) => Ok(index),
-            (Some((index, _, member)), _) if member.profile.instance_id.as_deref() == instance => {
-                Ok(index)
-            }
-            _ => Err(stranger(instance.and_then(|instance| self.holder_of(instance)))),
-        }
+    fn find(&self, id: &str, instance: Option<&str>) -> Result<Seat, ErrorCode> {
+        let is_named = |seat: &Seat| {
+            instance.is_none() || self.members[*seat].profile.instance_id.as_deref() == instance
+        };
+        let seat = self.members.seat_of(id).filter(is_named);
+        seat.ok_or_else(|| stranger(instance.and_then(|name| self.members.holder_of(name))))
     }
 
     pub(super) fn current_member(
@@ -189,23 +188,20 @@ impl ClassicGroup {
         instance: Option<&str>,
         generation: i32,
     ) -> Result<&mut Member, ErrorCode> {
-        let index = self.find(id, instance)?;
+        let seat = self.find(id, instance)?;
         let is_current = generation == self.generation;
-        is_current.then(|| &mut self.members[index]).ok_or(ErrorCode::ILLEGAL_GENERATION)
-    }
-
-    fn holder_of(&self, instance: &str) -> Option<usize> {
-        let mut members = self.members.values();
-        members.position(|member| member.profile.instance_id.as_deref() == Some(instance))
+        is_current.then(|| &mut self.members[seat]).ok_or(ErrorCode::ILLEGAL_GENERATION)
     }
 
     fn enter(&mut self, step: &Step<'_>, phase: Phase) {
         (self.phase, self.changed_at) = (phase, step.now.epoch_ms);
     }
 
-    fn weigh(&mut self) {
-        let members = self.members.iter().map(|(id, member)| id.len() + member.bytes());
-        let invitations = self.invitations.keys().map(|id| ENTRY_BYTES + id.len());
-        self.bytes = self.protocol_type.len() + members.chain(invitations).sum::<usize>();
+    fn withdraw_invitation(&mut self, id: &str) {
+        self.invitation_bytes -= self.invitations.remove(id).map_or(0, |_| invitation_bytes(id));
     }
+}
+
+fn invitation_bytes(id: &str) -> usize {
+    ENTRY_BYTES + id.len()
 }

@@ -3,12 +3,11 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use foldhash::HashSet;
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::messages::LeavingMember;
 
 use super::member::Waiting;
-use super::{ClassicGroup, Member, Phase};
+use super::{ClassicGroup, Phase};
 use crate::group::membership::find_leaving;
 use crate::group::step::{Step, millis};
 
@@ -17,11 +16,10 @@ const MIN_RETRY: Duration = Duration::from_secs(1);
 
 impl ClassicGroup {
     pub fn leave(&mut self, step: &mut Step<'_>, leaving: &[LeavingMember]) -> Vec<ErrorCode> {
-        let members = self.members.iter();
-        let members =
-            members.map(|(id, member)| (id.as_str(), member.profile.instance_id.as_deref()));
-        let invited = self.invitations.keys().map(|id| (id.as_str(), None));
-        let (ids, errors) = find_leaving(members.chain(invited), leaving);
+        let is_known =
+            |id: &str| self.members.seat_of(id).is_some() || self.invitations.contains_key(id);
+        let holder_of = |name: &str| Some(self.members.id(self.members.holder_of(name)?).as_str());
+        let (ids, errors) = find_leaving(leaving, is_known, holder_of);
         self.remove(step, &ids);
         errors
     }
@@ -30,7 +28,7 @@ impl ClassicGroup {
         let sync_is_due = step.is_due(self.sync_deadline);
         self.sync_deadline.take_if(|_| sync_is_due);
         let mut overdue = Vec::new();
-        for (id, member) in &self.members {
+        for (id, member) in self.members.iter() {
             let is_expected = member.waiting.is_none() || member.is_new;
             if (is_expected && step.is_due(member.deadline)) || (sync_is_due && member.owes_sync) {
                 overdue.push(id.clone());
@@ -57,24 +55,18 @@ impl ClassicGroup {
 
     /// Removes members and invitations, and moves on without them.
     pub(super) fn remove(&mut self, step: &mut Step<'_>, ids: &[String]) {
-        let ids: HashSet<_> = ids.iter().collect();
         let before = self.members.len();
-        self.invitations.retain(|id, _| !ids.contains(id));
-        self.evict(step, |id, _| ids.contains(id));
+        ids.iter().for_each(|id| self.withdraw_invitation(id));
+        self.evict(step, ids);
         if self.members.len() < before || matches!(self.phase, Phase::Preparing { .. }) {
             self.rebalance(step);
         }
     }
 
-    fn evict(&mut self, step: &mut Step<'_>, doomed: impl Fn(&String, &Member) -> bool) {
-        self.members.retain(|id, member| {
-            let stays = !doomed(id, member);
-            if !stays {
-                member.turn_away(step, ErrorCode::UNKNOWN_MEMBER_ID, "");
-            }
-            stays
-        });
-        self.weigh();
+    fn evict(&mut self, step: &mut Step<'_>, ids: &[String]) {
+        for mut member in ids.iter().filter_map(|id| self.members.remove(id)) {
+            member.turn_away(step, ErrorCode::UNKNOWN_MEMBER_ID, "");
+        }
     }
 
     /// Starts a rebalance unless one is under way, and ends its wait if nobody is missing.
@@ -92,29 +84,33 @@ impl ClassicGroup {
             Phase::Preparing { .. } => {}
             Phase::Completing | Phase::Stable => self.prepare(step),
         }
-        if !self.has_invitations() && self.members.values().all(Member::has_joined) {
+        if !self.has_invitations() && self.members.joined() == self.members.len() {
             self.complete_join(step);
         }
     }
 
     fn prepare(&mut self, step: &mut Step<'_>) {
         self.sync_deadline = None;
-        for (id, member) in &mut self.members {
+        self.members.change_all(|id, member| {
             if let Some(Waiting::Sync(_)) = member.waiting {
                 member.turn_away(step, ErrorCode::REBALANCE_IN_PROGRESS, id);
                 member.keep_alive(step);
             }
-        }
+        });
         let until = step.deadline_in(self.rebalance_timeout());
         self.enter(step, Phase::Preparing { until });
     }
 
     /// Starts the next generation with the members that have joined, and the static ones.
     fn complete_join(&mut self, step: &mut Step<'_>) {
-        self.evict(step, |_, member| !member.has_joined() && member.profile.instance_id.is_none());
+        let absent = self
+            .members
+            .iter()
+            .filter(|(_, member)| !member.has_joined() && member.profile.instance_id.is_none());
+        self.evict(step, &Vec::from_iter(absent.map(|(id, _)| id.clone())));
         let mut present = self.members.iter().filter(|(_, member)| member.has_joined());
         let leader = present.clone().find(|(id, _)| Some(*id) == self.leader.as_ref());
-        let leader = leader.or_else(|| present.next()).map(|(id, _)| id.clone());
+        let leader = leader.or_else(move || present.next()).map(|(id, _)| id.clone());
         if leader.is_none() && self.has_members() {
             let until = step.deadline_in(self.rebalance_timeout().max(MIN_RETRY));
             self.phase = Phase::Preparing { until };
@@ -128,22 +124,25 @@ impl ClassicGroup {
         }
         self.enter(step, Phase::Completing);
         self.sync_deadline = Some(step.deadline_in(self.rebalance_timeout()));
-        for index in 0..self.members.len() {
-            let (id, member) = self.members.get_index_mut(index).expect("the index is in range");
+        let mut joins = Vec::new();
+        self.members.change_all(|id, member| {
             (member.is_new, member.owes_sync) = (false, true);
             member.keep_alive(step);
             if let Some(Waiting::Join(ticket)) = member.waiting.take() {
-                let id = id.clone();
-                step.answer_join(ticket, self.join_response(&id));
+                joins.push((ticket, id.clone()));
             }
-        }
+        });
+        joins
+            .into_iter()
+            .for_each(|(ticket, id)| step.answer_join(ticket, self.join_response(&id)));
     }
 
     /// Each member votes for its first choice among the protocols that all offer.
     pub(super) fn choose_protocol(&self) -> Option<String> {
-        let offered = self.members.first()?.1.profile.protocols.iter().map(|offer| &offer.name);
+        let offered =
+            self.members.values().next()?.profile.protocols.iter().map(|offer| &offer.name);
         let mut votes: Vec<_> =
-            offered.filter(|name| self.all_offer(name)).map(|name| (name, 0)).collect();
+            offered.filter(|name| self.members.all_offer(name)).map(|name| (name, 0)).collect();
         for member in self.members.values() {
             let mut choices = member.profile.protocols.iter();
             let choice =

@@ -1,13 +1,12 @@
 //! A classic group as its record, and from it.
 
-use indexmap::IndexMap;
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::group::{
     CONSUMER_PROTOCOL_TYPE, GroupRecord, StoredClassicGroup, StoredClassicMember,
 };
 use spliceway_protocol::messages::JoinProtocol;
 
-use super::{ClassicGroup, Member, Phase, Profile};
+use super::{ClassicGroup, Member, Phase, Profile, Roster, Seat};
 use crate::group::step::Step;
 
 impl From<StoredClassicGroup> for ClassicGroup {
@@ -27,7 +26,7 @@ impl From<StoredClassicGroup> for ClassicGroup {
             };
             (member.member_id, Member::new(profile, member.assignment))
         };
-        let mut group = Self {
+        Self {
             phase: if stored.members.is_empty() { Phase::Empty } else { Phase::Stable },
             changed_at: stored.current_state_timestamp,
             generation: stored.generation,
@@ -37,38 +36,31 @@ impl From<StoredClassicGroup> for ClassicGroup {
             members: stored.members.iter().cloned().map(restore).collect(),
             stored: Some(stored),
             ..Self::default()
-        };
-        group.weigh();
-        group
+        }
     }
 }
 
 impl ClassicGroup {
     /// Takes over the members of a consumer group. If they are not `settled`, the record names no
     /// leader, which tells whoever loads it that the rebalance is still owed.
-    pub fn adopt(
-        step: &mut Step<'_>,
-        generation: i32,
-        members: IndexMap<String, Member>,
-        settled: bool,
-    ) -> Self {
+    pub fn adopt(step: &mut Step<'_>, generation: i32, members: Roster, settled: bool) -> Self {
+        let leader = members.iter().next().filter(|_| settled).map(|(id, _)| id.clone());
         let mut group = Self {
             generation,
             protocol_type: CONSUMER_PROTOCOL_TYPE.into(),
-            leader: members.keys().next().filter(|_| settled).cloned(),
+            leader,
             members,
             ..Self::default()
         };
         group.protocol = group.choose_protocol();
         group.enter(step, Phase::Stable);
         group.store(step);
-        group.weigh();
         group.resume(step);
         group
     }
 
     pub fn resume(&mut self, step: &mut Step<'_>) {
-        self.members.values_mut().for_each(|member| member.keep_alive(step));
+        self.members.change_all(|_, member| member.keep_alive(step));
         let is_too_large = self.members.len() > step.config.max_classic_members;
         if self.has_members() && (self.leader.is_none() || is_too_large) {
             self.rebalance(step);
@@ -77,9 +69,8 @@ impl ClassicGroup {
 
     /// Members that wait will join again, and find whatever has taken its place.
     pub fn erase(mut self, step: &mut Step<'_>) {
-        for (id, member) in &mut self.members {
-            member.turn_away(step, ErrorCode::REBALANCE_IN_PROGRESS, id);
-        }
+        self.members
+            .change_all(|id, member| member.turn_away(step, ErrorCode::REBALANCE_IN_PROGRESS, id));
         if self.stored.is_some() {
             step.write(&GroupRecord::Classic(None));
         }
@@ -109,8 +100,8 @@ impl ClassicGroup {
 
     /// Writes the last record again with a static member's new id. If the coordinator failed before
     /// the rebalance ends, the next would otherwise fence the live member in favour of the dead one.
-    pub(super) fn store_new_id(&mut self, step: &mut Step<'_>, index: usize) {
-        let (id, member) = self.members.get_index(index).expect("the member has just joined");
+    pub(super) fn store_new_id(&mut self, step: &mut Step<'_>, seat: Seat) {
+        let (id, member) = (self.members.id(seat), &self.members[seat]);
         let instance = &member.profile.instance_id;
         let (Some(stored), Some(_)) = (&self.stored, instance) else { return };
         if let Some(at) = stored.members.iter().position(|old| old.group_instance_id == *instance) {

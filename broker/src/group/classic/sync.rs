@@ -32,7 +32,8 @@ impl ClassicGroup {
             Phase::Completing | Phase::Stable => {}
             _ => return Err(ErrorCode::REBALANCE_IN_PROGRESS),
         }
-        let member = &mut self.members[id];
+        let seat = self.find(id, None)?;
+        let member = &mut self.members[seat];
         member.owes_sync = false;
         if self.phase == Phase::Completing {
             member.wait(step, Waiting::Sync(ticket), id);
@@ -49,26 +50,26 @@ impl ClassicGroup {
         step: &mut Step<'_>,
         shares: Vec<SyncAssignment>,
     ) -> Result<(), ErrorCode> {
-        let shares = shares.into_iter().filter(|share| self.members.contains_key(&share.member_id));
+        let shares =
+            shares.into_iter().filter(|share| self.members.seat_of(&share.member_id).is_some());
         let mut shares: HashMap<_, _> =
             shares.map(|share| (share.member_id, share.assignment)).collect();
         let old = self.members.values().map(|member| member.assignment.len()).sum();
-        if !step.has_room(self.bytes, old, shares.values().map(Bytes::len).sum()) {
+        if !step.has_room(self.bytes(), old, shares.values().map(Bytes::len).sum()) {
             // SyncGroup has no better code, and this is Kafka's for a record that is too large.
             return Err(ErrorCode::UNKNOWN_SERVER_ERROR);
         }
         let blank = self.sync_response(Bytes::new());
-        for (id, member) in &mut self.members {
+        self.members.change_all(|id, member| {
             member.assignment = shares.remove(id).unwrap_or_default();
             if let Some(Waiting::Sync(ticket)) = member.waiting.take() {
                 member.keep_alive(step);
                 let assignment = member.assignment.clone();
                 step.answer_sync(ticket, SyncGroupResponse { assignment, ..blank.clone() });
             }
-        }
+        });
         self.enter(step, Phase::Stable);
         self.store(step);
-        self.weigh();
         Ok(())
     }
 

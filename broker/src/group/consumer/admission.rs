@@ -22,9 +22,8 @@ pub struct Admission {
 }
 
 impl ConsumerGroup {
-    pub(super) fn holder_of(&self, instance: Option<&str>) -> Option<&str> {
-        let mut instances = instance.into_iter().flat_map(|_| self.instances());
-        instances.find(|(_, held)| *held == instance).map(|(id, _)| id)
+    pub fn holder_of(&self, instance: Option<&str>) -> Option<&str> {
+        self.census.holder_of(instance?)
     }
 
     /// The member that has this id, and this instance id if one is given.
@@ -90,7 +89,7 @@ impl ConsumerGroup {
             // However short their names, other topics may bring more partitions.
             new_bytes = new_bytes.max(old_bytes + 1);
         }
-        if step.has_room(self.bytes + keys, old_bytes, new_bytes) {
+        if step.has_room(self.bytes() + keys, old_bytes, new_bytes) {
             return Ok(());
         }
         let message = "The group has no room for the metadata of this member.";

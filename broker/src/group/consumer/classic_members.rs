@@ -4,7 +4,6 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use indexmap::IndexMap;
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::group::{
     CONSUMER_PROTOCOL_TYPE, ClassicTerms, GroupRecord, MemberAssignment, NamedPartitions,
@@ -19,7 +18,7 @@ use super::ConsumerGroup;
 use super::admission::Admission;
 use super::describe::named;
 use super::member::{Member, Progress, State, target_record};
-use crate::group::classic::{self, ASKS_FOR_ID, ClassicGroup, Profile, offers};
+use crate::group::classic::{self, ASKS_FOR_ID, ClassicGroup, Profile, Roster};
 use crate::group::step::Step;
 use crate::group::topics::Topics;
 use crate::group::{Caller, Ticket};
@@ -91,8 +90,7 @@ impl ConsumerGroup {
         step: &Step<'_>,
         request: &JoinGroupRequest,
     ) -> Option<Subscription> {
-        let others = || self.members.values().filter_map(|member| member.about.classic.as_ref());
-        let is_shared = |name| others().all(|terms| offers(&terms.protocols, name));
+        let is_shared = |name: &str| self.census.protocols.of(name) == self.census.classic_members;
         let may_join = (step.config.may_upgrade || step.config.may_downgrade)
             && request.protocol_type == CONSUMER_PROTOCOL_TYPE
             && request.protocols.iter().any(|offer| is_shared(&offer.name));
@@ -169,7 +167,7 @@ impl ConsumerGroup {
     }
 
     /// The members as a classic group would hold them, if all are classic.
-    pub fn classic_members(&self, step: &Step<'_>) -> Option<IndexMap<String, classic::Member>> {
+    pub fn classic_members(&self, step: &Step<'_>) -> Option<Roster> {
         let convert = |(id, member): (&String, &Member)| {
             let (about, terms) = (&member.about, member.about.classic.as_ref()?);
             let profile = Profile {
@@ -185,7 +183,7 @@ impl ConsumerGroup {
                 classic::Member::new(profile, encode_assignment(member, step.topics)),
             ))
         };
-        self.members.values().all(Member::is_classic).then_some(())?;
+        (self.census.classic_members == self.members.len()).then_some(())?;
         self.members.iter().map(convert).collect()
     }
 }
@@ -205,7 +203,7 @@ pub fn records_of_classic(
             ..<_>::default()
         })),
     ];
-    for (id, member) in group.members() {
+    for (id, member) in group.members().iter() {
         let subscription = Subscription::from_bytes(&member.metadata(group.protocol()));
         let subscription = subscription.or(Err(MALFORMED))?;
         let assignment = MemberAssignment::from_bytes(&member.assignment).or(Err(MALFORMED))?;

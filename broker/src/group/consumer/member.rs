@@ -16,7 +16,7 @@ use crate::group::classic::protocol_bytes;
 use crate::group::limits::MEMBER_BYTES;
 use crate::group::step::{Step, millis};
 
-const PARTITION_BYTES: usize = 48;
+pub(super) const PARTITION_BYTES: usize = 48;
 const NAME_BYTES: usize = 48;
 
 /// Partitions, each with the member epoch at which it was assigned.

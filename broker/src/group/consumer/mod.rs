@@ -4,6 +4,7 @@
 //! Every change but a deadline is a record, applied by the code that replays it.
 
 mod admission;
+mod census;
 mod classic_members;
 mod describe;
 mod heartbeat;
@@ -14,11 +15,11 @@ mod target;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::HashMap;
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::group::GroupRecord;
 use spliceway_replication::PartitionId;
 
+use census::{Census, RegexUser};
 pub(super) use classic_members::records_of_classic;
 pub(super) use heartbeat::JOINING;
 pub use heartbeat::check_heartbeat;
@@ -26,6 +27,7 @@ use member::{Member, Progress, State, partitions_in};
 pub use regexes::compile as compile_regex;
 
 use super::Committer;
+use super::counts::Sign;
 use super::limits::ENTRY_BYTES;
 use super::step::Step;
 
@@ -45,14 +47,12 @@ pub(super) struct ConsumerGroup {
     members: BTreeMap<String, Member>,
     /// The topics that each regular expression matches, sorted.
     matches: BTreeMap<String, Vec<String>>,
-    /// How many members subscribe to each topic by name.
-    readers: BTreeMap<String, usize>,
-    /// How many members hold each partition. That is one at most, except in the middle of replaying
-    /// a compacted log or of migrating a cooperative group.
-    holders: HashMap<PartitionId, usize>,
+    /// Whose rights the matches were last checked against, in order.
+    matched_for: Vec<RegexUser>,
+    match_bytes: usize,
+    census: Census,
     /// The version of the topics that `matches` and `metadata_hash` were last checked against.
     topics_seen: Option<u64>,
-    bytes: usize,
 }
 
 impl FromIterator<GroupRecord> for ConsumerGroup {
@@ -64,10 +64,10 @@ impl FromIterator<GroupRecord> for ConsumerGroup {
             assigned_at: 0,
             members: BTreeMap::new(),
             matches: BTreeMap::new(),
-            readers: BTreeMap::new(),
-            holders: HashMap::default(),
+            matched_for: Vec::new(),
+            match_bytes: 0,
+            census: Census::default(),
             topics_seen: None,
-            bytes: 0,
         };
         records.into_iter().for_each(|record| group.apply(record));
         group
@@ -93,7 +93,7 @@ impl ConsumerGroup {
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.census.bytes + self.match_bytes
     }
 
     pub fn is_stable(&self) -> bool {
@@ -102,12 +102,11 @@ impl ConsumerGroup {
     }
 
     pub fn subscribed_topics(&self) -> BTreeSet<&String> {
-        self.readers.keys().chain(self.matches.values().flatten()).collect()
+        self.census.topics.keys().chain(self.matches.values().flatten()).collect()
     }
 
-    /// Each member's id and instance id.
-    pub fn instances(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
-        self.members.iter().map(|(id, member)| (id.as_str(), member.about.instance_id.as_deref()))
+    pub fn has_member(&self, id: &str) -> bool {
+        self.members.contains_key(id)
     }
 
     fn record(&mut self, step: &mut Step<'_>, record: GroupRecord) {
@@ -154,37 +153,21 @@ impl ConsumerGroup {
             return;
         };
         change(&mut member);
-        for name in &member.about.subscribed_topic_names {
-            *self.readers.entry(name.clone()).or_default() += 1;
-        }
-        for partition in member.progress.held() {
-            *self.holders.entry(partition).or_default() += 1;
-        }
-        self.bytes += member.bytes(&id);
+        self.census.count(Sign::Plus, &id, &member);
         self.members.insert(id, member);
     }
 
     fn take_member(&mut self, id: &str) -> Option<Member> {
         let member = self.members.remove(id)?;
-        for name in &member.about.subscribed_topic_names {
-            if count_down(self.readers.get_mut(name)) {
-                self.readers.remove(name);
-            }
-        }
-        for partition in member.progress.held() {
-            if count_down(self.holders.get_mut(&partition)) {
-                self.holders.remove(&partition);
-            }
-        }
-        self.bytes -= member.bytes(id);
+        self.census.count(Sign::Minus, id, &member);
         Some(member)
     }
 
     fn set_matches(&mut self, regex: String, topics: Option<Vec<String>>) {
         let weigh = |topics: &Vec<String>| ENTRY_BYTES + regex.len() + member::name_bytes(topics);
-        self.bytes -= self.matches.remove(&regex).as_ref().map_or(0, weigh);
+        self.match_bytes -= self.matches.remove(&regex).as_ref().map_or(0, weigh);
         if let Some(mut topics) = topics {
-            self.bytes += weigh(&topics);
+            self.match_bytes += weigh(&topics);
             topics.sort_unstable();
             self.matches.insert(regex, topics);
         }
@@ -253,11 +236,4 @@ impl ConsumerGroup {
         let member = member.ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?;
         (epoch == member.progress.epoch).then_some(()).ok_or(member.stale_epoch_error())
     }
-}
-
-/// True once the count is zero.
-fn count_down(count: Option<&mut usize>) -> bool {
-    let count = count.expect("what a member has was counted");
-    *count -= 1;
-    *count == 0
 }

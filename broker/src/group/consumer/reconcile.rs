@@ -66,7 +66,7 @@ impl ConsumerGroup {
 
     fn is_free_for(&self, member: &Progress, partition: PartitionId) -> bool {
         let own = usize::from(member.held_since(partition).is_some());
-        self.holders.get(&partition).is_none_or(|holders| *holders <= own)
+        self.census.holders.get(&partition).is_none_or(|holders| *holders <= own)
     }
 
     /// Whether another member still holds some of this one's target.

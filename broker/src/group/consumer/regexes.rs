@@ -1,15 +1,13 @@
 //! Subscriptions by regular expression, in the syntax of RE2. One must match a whole topic name.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use foldhash::HashSet;
 use regex::bytes::{Regex, RegexBuilder};
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::group::{GroupRecord, StoredMatches};
 
 use super::ConsumerGroup;
-use super::member::regex_of;
+use super::member::name_bytes;
 use crate::access::Identity;
 use crate::controller::Refusal;
 use crate::group::limits::{MAX_COMPILED_REGEX_BYTES, MAX_REGEX_BYTES, MAX_REGEXES};
@@ -32,24 +30,34 @@ impl ConsumerGroup {
         Err(Refusal::new(ErrorCode::INVALID_REGULAR_EXPRESSION, message))
     }
 
-    /// Resolves the expressions that are new, or with `all` every one, and drops those that no
-    /// member uses. True if any now matches other topics.
-    pub(super) fn refresh_matches(&mut self, step: &mut Step<'_>, all: bool) -> bool {
-        let used: BTreeSet<_> =
-            self.members.values().filter_map(|member| regex_of(&member.about)).collect();
-        let unused = self.matches.keys().filter(|regex| !used.contains(regex.as_str()));
+    /// Resolves the expressions that are new, and drops those that no member uses. All are resolved
+    /// if the topics have changed, or who uses them. True if any now matches other topics.
+    pub(super) fn refresh_matches(&mut self, step: &mut Step<'_>, topics_changed: bool) -> bool {
+        let has_other_users = step.config.has_authorizer && self.has_other_regex_users();
+        if has_other_users {
+            self.matched_for = self.census.regex_users.keys().cloned().collect();
+        }
+        let (all, used) = (topics_changed || has_other_users, &self.census.regexes);
+        let unused = self.matches.keys().filter(|regex| used.of(*regex) == 0);
         let mut changes: Vec<_> = unused.map(|regex| (regex.clone(), None)).collect();
-        for regex in used.into_iter().filter(|regex| all || !self.matches.contains_key(*regex)) {
+        let mut growth = 0;
+        for regex in used.keys().filter(|regex| all || !self.matches.contains_key(*regex)) {
             let compiled = compile(regex).ok();
             let is_match =
                 |name: &&str| compiled.as_ref().is_some_and(|it| it.is_match(name.as_bytes()));
-            let topics: Vec<String> = step
+            let mut topics: Vec<String> = step
                 .topics
                 .names()
                 .filter(is_match)
                 .filter(self.is_visible(step, regex))
                 .map(Into::into)
                 .collect();
+            let before = self.matches.get(regex).map_or(&[][..], Vec::as_slice);
+            growth += name_bytes(&topics).saturating_sub(name_bytes(before));
+            if !step.config.budget.has_reserve(growth) {
+                topics.retain(|name| before.binary_search(name).is_ok());
+                self.topics_seen = None;
+            }
             if self.matches.get(regex) != Some(&topics) {
                 let value = StoredMatches { topics, version: 0, timestamp: step.now.epoch_ms };
                 changes.push((regex.into(), Some(value)));
@@ -63,19 +71,24 @@ impl ConsumerGroup {
     }
 
     pub(super) fn note_identity(&mut self, id: &str, identity: Option<Arc<Identity>>) {
-        let member = self.members.get_mut(id).expect("the member was recorded");
-        if member.identity != identity && regex_of(&member.about).is_some() {
-            self.topics_seen = None;
+        if self.members[id].identity != identity {
+            self.update(id.into(), false, |member| member.identity = identity);
+            if self.has_other_regex_users() {
+                self.topics_seen = None;
+            }
         }
-        member.identity = identity;
+    }
+
+    fn has_other_regex_users(&self) -> bool {
+        !self.census.regex_users.keys().eq(&self.matched_for)
     }
 
     /// An expression matches only what all who use it may describe. A member that has not called
     /// since the group was loaded is known to see what it matched before, and no more.
     fn is_visible(&self, step: &Step<'_>, regex: &str) -> impl Fn(&&str) -> bool {
-        let users = self.members.values().filter(|member| regex_of(&member.about) == Some(regex));
-        let users = users.filter(|_| step.config.has_authorizer);
-        let identities: HashSet<_> = users.map(|member| member.identity.as_deref()).collect();
+        let users = self.census.regex_users.keys_from((regex.into(), None));
+        let users = users.take_while(|(used, _)| used == regex && step.config.has_authorizer);
+        let identities = Vec::from_iter(users.map(|(_, identity)| identity.as_deref()));
         let before = self.matches.get(regex).map_or(&[][..], Vec::as_slice);
         move |name| {
             identities.iter().all(|identity| match identity {

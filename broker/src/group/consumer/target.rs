@@ -9,7 +9,7 @@ use spliceway_protocol::Uuid;
 use spliceway_protocol::group::{GroupRecord, StoredEpoch, StoredMember, StoredTargetEpoch};
 
 use super::ConsumerGroup;
-use super::member::{regex_of, target_record};
+use super::member::{PARTITION_BYTES, regex_of, target_record};
 use crate::group::Config;
 use crate::group::assignor::{Assignor, Subscriber};
 use crate::group::step::Step;
@@ -18,11 +18,7 @@ use crate::group::topics::{TopicShape, Topics};
 impl ConsumerGroup {
     /// The one that most members ask for.
     pub(super) fn assignor(&self, config: &Config) -> Assignor {
-        let votes = |assignor: &Assignor| {
-            let wishes =
-                self.members.values().map(|member| member.about.server_assignor.as_deref());
-            wishes.filter(|wish| *wish == Some(assignor.name())).count()
-        };
+        let votes = |assignor: &Assignor| self.census.assignors.of(assignor.name());
         let assignors = config.assignors.iter().copied();
         assignors.min_by_key(|assignor| Reverse(votes(assignor))).expect("there is a default")
     }
@@ -46,8 +42,7 @@ impl ConsumerGroup {
         if !members_changed && !topics_changed {
             return;
         }
-        let matches_changed =
-            self.refresh_matches(step, topics_changed || step.config.has_authorizer);
+        let matches_changed = self.refresh_matches(step, topics_changed);
         let metadata_hash = digest(&self.shapes(step.topics));
         if members_changed || matches_changed || metadata_hash != self.metadata_hash {
             let epoch = self.epoch.saturating_add(1);
@@ -70,10 +65,19 @@ impl ConsumerGroup {
         if self.epoch <= self.target_epoch || (is_too_soon && self.members.len() > 1) {
             return;
         }
+        if !step.config.budget.has_reserve(self.growth_of_targets(step)) {
+            return;
+        }
         for record in self.changed_targets(step) {
             self.record(step, record);
         }
         self.record_target_epoch(step);
+    }
+
+    /// A partition is first in a target, and then also held.
+    fn growth_of_targets(&self, step: &Step<'_>) -> usize {
+        let all: usize = self.shapes(step.topics).iter().map(|it| it.partitions as usize).sum();
+        all.saturating_sub(self.census.targets) * 2 * PARTITION_BYTES
     }
 
     fn record_target_epoch(&mut self, step: &mut Step<'_>) {

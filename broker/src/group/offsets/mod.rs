@@ -8,6 +8,7 @@ mod survey;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashSet;
 use spliceway_protocol::group::{GroupRecord, StoredOffset};
 use spliceway_protocol::{ProducerId, Uuid};
 
@@ -26,6 +27,8 @@ pub(super) struct Offsets {
     topics: BTreeMap<String, BTreeMap<i32, StoredOffset>>,
     /// By topic and partition, in the order in which they were written.
     pending: BTreeMap<(String, i32), Vec<Pending>>,
+    /// The same by producer, so that a marker visits only its own.
+    pending_of: BTreeSet<(ProducerId, (String, i32))>,
     bytes: usize,
 }
 
@@ -112,6 +115,11 @@ impl Offsets {
             self.set(step, topic, partition, None, None);
             step.journal.allow_break();
         }
+    }
+
+    pub fn has_topic_among(&self, names: &HashSet<&str>) -> bool {
+        let pending = self.pending.keys().map(|(topic, _)| topic);
+        self.topics.keys().chain(pending).any(|topic| names.contains(topic.as_str()))
     }
 
     /// An offset with its own expiry is stored without a topic id, and goes with the name.

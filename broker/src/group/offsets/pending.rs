@@ -26,6 +26,7 @@ impl Offsets {
         let key = (topic, partition);
         self.take_pending(&key, producer);
         self.bytes += pending_weight(&key.0, &value);
+        self.pending_of.insert((producer, key.clone()));
         self.pending.entry(key).or_default().push(Pending {
             producer,
             value,
@@ -34,9 +35,9 @@ impl Offsets {
     }
 
     pub fn settle(&mut self, producer: ProducerId, committed: bool) {
-        let is_theirs = |offsets: &[Pending]| offsets.iter().any(|it| it.producer == producer);
-        let keys = self.pending.iter().filter(|(_, offsets)| is_theirs(offsets));
-        for key in Vec::from_iter(keys.map(|(key, _)| key.clone())) {
+        let later = self.pending_of.range((producer, (String::new(), i32::MIN))..);
+        let theirs = later.take_while(|(owner, _)| *owner == producer);
+        for key in Vec::from_iter(theirs.map(|(_, key)| key.clone())) {
             let (at, pending) = self.take_pending(&key, producer).expect("it was just seen");
             if committed && !pending.is_superseded {
                 self.supersede(&key, at);
@@ -52,8 +53,9 @@ impl Offsets {
     /// To be called for an offset outside a transaction, or without one for a deletion.
     pub(super) fn overtake_pending(&mut self, key: &(String, i32), is_deletion: bool) {
         if is_deletion {
-            let gone = self.pending.remove(key).into_iter().flatten();
-            self.bytes -= gone.map(|it| pending_weight(&key.0, &it.value)).sum::<usize>();
+            for gone in self.pending.remove(key).into_iter().flatten() {
+                self.forget_pending(key, &gone);
+            }
         }
         self.supersede(key, usize::MAX);
     }
@@ -75,8 +77,13 @@ impl Offsets {
         if offsets.is_empty() {
             self.pending.remove(key);
         }
-        self.bytes -= pending_weight(&key.0, &pending.value);
+        self.forget_pending(key, &pending);
         Some((at, pending))
+    }
+
+    fn forget_pending(&mut self, key: &(String, i32), pending: &Pending) {
+        self.pending_of.remove(&(pending.producer, key.clone()));
+        self.bytes -= pending_weight(&key.0, &pending.value);
     }
 }
 

@@ -106,3 +106,34 @@ fn an_offset_is_sent_once_however_often_it_is_asked_for() {
     let topics = stage.coordinator.fetch_offsets(&request, false, false).unwrap();
     assert_eq!(topics.iter().map(|topic| topic.partitions.len()).sum::<usize>(), 1);
 }
+
+#[test]
+fn a_protocol_that_is_offered_twice_counts_for_one_member() {
+    let mut stage = Stage::new();
+    let mut twice = join_as("");
+    twice.protocols.push(twice.protocols[0].clone());
+    let first = stage.lone_member(twice);
+    stage.send_join(3, join_as(""));
+    assert_eq!(stage.heartbeat(&first), ErrorCode::REBALANCE_IN_PROGRESS);
+}
+
+#[test]
+fn topics_that_come_later_cannot_grow_a_group_without_bound() {
+    const LIMIT: usize = 20_000;
+    let by_regex = |member: &str| ConsumerGroupHeartbeatRequest {
+        subscribed_topic_regex: Some("later.*".into()),
+        ..consumer_join(member)
+    };
+    for (topics, partitions) in [(1, 10_000), (1000, 1)] {
+        let mut stage = Stage::with(|config| config.budget = Arc::new(Budget::new(LIMIT)));
+        stage.beat(by_regex("a")).unwrap();
+        let names = Vec::from_iter((0..topics).map(|number| format!("later-{number}")));
+        names.iter().for_each(|name| stage.set_topic(name, partitions));
+        stage.beat(by_regex("a")).unwrap();
+        assert!(stage.config.budget.used() <= 2 * LIMIT);
+
+        names.iter().for_each(|name| stage.remove_topic(name));
+        stage.beat(by_regex("a")).unwrap();
+        assert_eq!(stage.state(), "consumer Stable");
+    }
+}

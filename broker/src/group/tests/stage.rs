@@ -123,12 +123,16 @@ impl Stage {
         let id = Uuid((number as u128).to_be_bytes());
         self.topics.shapes.entry(name.into()).or_insert(TopicShape { id, partitions }).partitions =
             partitions;
-        self.coordinator.set_topics(self.now(), Arc::new(self.topics.clone()), false);
+        self.coordinator.set_topics(self.now(), Arc::new(self.topics.clone()), &<_>::default());
     }
 
     pub fn remove_topic(&mut self, name: &str) {
         self.topics.removed.extend(self.topics.shapes.remove(name).map(|shape| shape.id));
-        self.coordinator.set_topics(self.now(), Arc::new(self.topics.clone()), true);
+        self.coordinator.set_topics(
+            self.now(),
+            Arc::new(self.topics.clone()),
+            &[name].into_iter().collect(),
+        );
     }
 
     pub fn append(&mut self, batch: &Batch) {
