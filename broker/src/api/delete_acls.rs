@@ -6,15 +6,15 @@ use spliceway_protocol::messages::{
 use spliceway_replication::Acl;
 
 use super::Context;
-use crate::controller::{MAX_CHANGES, Refusal, acls};
+use crate::controller::{Refusal, acls};
 
 pub(super) async fn handle(cx: &Context, request: DeleteAclsRequest) -> DeleteAclsResponse {
     let permitted = cx.permit_on_acls(AclOperation::ALTER);
-    let (mut before, mut room) = (None, MAX_CHANGES);
+    let (mut before, mut left) = (None, acls::Allowance::default());
     let results =
         cx.node().controller.change_if(permitted, &request.filters, false, |image, filter| {
             // An ACL that several filters name is reported for each.
-            acls::delete(before.get_or_insert_with(|| image.acls().clone()), filter, &mut room)
+            acls::delete(before.get_or_insert_with(|| image.acls().clone()), filter, &mut left)
         });
     let results = results.await.into_iter().map(|mut result| {
         let matching_acls = result.iter_mut().flat_map(std::mem::take).map(deleted).collect();

@@ -22,7 +22,7 @@ pub(super) async fn handle(
     let answer = |resource: &DescribeConfigsResource| {
         let mut result = check_room(described).and_then(|()| describe(cx, resource));
         let mut configs = result.as_mut().map(std::mem::take).unwrap_or_default();
-        described += configs.len();
+        described += configs.iter().map(weight).sum::<usize>();
         keep_what_was_asked(&mut configs, &request, resource);
         let (error_code, error_message) = Refusal::to_wire(result);
         DescribeConfigsResult {
@@ -35,6 +35,11 @@ pub(super) async fn handle(
     };
     let results = request.resources.iter().map(answer).collect();
     DescribeConfigsResponse { results, ..Default::default() }
+}
+
+/// A long value counts for more, or a small request could name its topic often and get gigabytes.
+fn weight(config: &DescribedConfig) -> usize {
+    1 + config.value.as_ref().map_or(0, String::len) / 64
 }
 
 fn check_room(described: usize) -> Result<(), Refusal> {

@@ -35,7 +35,7 @@ pub(super) async fn handle(
     let room = request.response_partition_limit.clamp(1, MAX_PAGE) as usize;
     if asked.is_empty() {
         let image = cx.image();
-        let names = image.topics().map(|topic| topic.name.as_str());
+        let names = image.topics_from(&from.topic_name).map(|topic| topic.name.as_str());
         return page(cx, names.filter(|name| cx.may_see_topic(name)), &from, room);
     }
     let asked = asked.into_iter().filter(|name| *name >= from.topic_name.as_str());
@@ -47,7 +47,7 @@ pub(super) async fn handle(
     page
 }
 
-/// `names` are in order.
+/// `names` are in order, from the cursor's on.
 fn page<'a>(
     cx: &Context,
     names: impl Iterator<Item = &'a str>,
@@ -59,7 +59,7 @@ fn page<'a>(
     let cursor = |name: &str, index: usize| {
         Some(PartitionCursor { topic_name: name.into(), partition_index: index as i32 })
     };
-    for name in names.skip_while(|name| *name < from.topic_name.as_str()) {
+    for name in names {
         if room == 0 {
             page.next_cursor = cursor(name, 0);
             break;

@@ -13,6 +13,24 @@ use crate::access::hosts;
 /// The most ACLs in a cluster.
 const MAX_ACLS: usize = 1_000_000;
 
+/// The rules of one pattern are one sorted list, which each change to them shifts.
+const MAX_RULES_OF_PATTERN: usize = 100_000;
+
+/// The ACLs that the filters of one request may look at. One without a name looks at all.
+const MAX_SEARCHED: usize = 10 * MAX_ACLS;
+
+/// What the further filters of a request may still do.
+pub struct Allowance {
+    deletions: usize,
+    searched: usize,
+}
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self { deletions: MAX_CHANGES, searched: MAX_SEARCHED }
+    }
+}
+
 pub fn create(image: &Image, asked: &AclCreation) -> Plan<()> {
     if let Some(fault) = fault(asked) {
         return Err(Refusal::invalid_request(fault));
@@ -26,6 +44,10 @@ pub fn create(image: &Image, asked: &AclCreation) -> Plan<()> {
         pattern_type: asked.resource_pattern_type,
         name: asked.resource_name.clone(),
     };
+    if image.acls().rules(&pattern).len() >= MAX_RULES_OF_PATTERN {
+        let message = format!("One pattern of resources has at most {MAX_RULES_OF_PATTERN} ACLs.");
+        return Err(Refusal::new(ErrorCode::POLICY_VIOLATION, message));
+    }
     let rule = AclRule {
         principal: asked.principal.clone(),
         host: asked.host.clone(),
@@ -62,13 +84,21 @@ fn fault(acl: &AclCreation) -> Option<&'static str> {
     rules.into_iter().find(|(holds, _)| !holds).map(|(_, fault)| fault)
 }
 
-/// Also returns what it deletes, which it takes from the request's `room`.
-pub fn delete(acls: &Acls, filter: &AclFilter, room: &mut usize) -> Plan<Vec<Acl>> {
+/// Also returns what it deletes.
+pub fn delete(acls: &Acls, filter: &AclFilter, left: &mut Allowance) -> Plan<Vec<Acl>> {
+    let searched = match filter.resource_name_filter {
+        Some(_) => candidates(acls, filter).map(|(.., rules)| rules.len()).sum(),
+        None => acls.count(),
+    };
+    left.searched = left.searched.checked_sub(searched).ok_or_else(|| {
+        let message = format!("The filters of one request may search at most {MAX_SEARCHED} ACLs.");
+        Refusal::new(ErrorCode::POLICY_VIOLATION, message)
+    })?;
     let found = matching(acls, filter)?.flat_map(|(pattern, rules)| {
         rules.into_iter().map(move |rule| Acl { pattern: pattern.clone(), rule: rule.clone() })
     });
-    let acls: Vec<_> = found.take(*room + 1).collect();
-    *room = room.checked_sub(acls.len()).ok_or_else(|| {
+    let acls: Vec<_> = found.take(left.deletions + 1).collect();
+    left.deletions = left.deletions.checked_sub(acls.len()).ok_or_else(|| {
         Refusal::invalid_request(format!("One request may delete at most {MAX_CHANGES} ACLs."))
     })?;
     Ok((Record::DeleteAcls { acls: acls.clone() }, acls))
@@ -84,12 +114,11 @@ pub fn matching<'a>(
     if !(kind.is_known() && pattern.is_known() && operation.is_known() && permission.is_known()) {
         return Err(Refusal::invalid_request("The filter has a code that is unknown."));
     }
-    let patterns = acls.patterns().filter(move |(its_kind, its_pattern, name, _)| {
+    let patterns = candidates(acls, filter).filter(move |(its_kind, its_pattern, name, _)| {
         [AclResourceType::ANY, *its_kind].contains(&kind) && names(filter, *its_pattern, name)
     });
     let is_named = move |rule: &&AclRule| {
-        filter.principal_filter.as_ref().is_none_or(|principal| *principal == rule.principal)
-            && filter.host_filter.as_ref().is_none_or(|host| *host == rule.host)
+        filter.host_filter.as_ref().is_none_or(|host| *host == rule.host)
             && [AclOperation::ANY, rule.operation].contains(&operation)
             && [AclPermission::ANY, rule.permission].contains(&permission)
     };
@@ -98,6 +127,24 @@ pub fn matching<'a>(
         (!rules.is_empty())
             .then(|| (AclPattern { resource_type, pattern_type, name: name.into() }, rules))
     }))
+}
+
+/// What is left once the index has been asked for the filter's name and principal.
+fn candidates<'a>(
+    acls: &'a Acls,
+    filter: &'a AclFilter,
+) -> impl Iterator<Item = (AclResourceType, PatternType, &'a str, &'a [AclRule])> {
+    let patterns: Box<dyn Iterator<Item = _>> = match &filter.resource_name_filter {
+        Some(name) => Box::new(acls.patterns_about(name)),
+        None => Box::new(acls.patterns()),
+    };
+    patterns.map(|(kind, pattern_type, name, mut rules)| {
+        if let Some(principal) = &filter.principal_filter {
+            rules = &rules[rules.partition_point(|rule| rule.principal < *principal)..];
+            rules = &rules[..rules.partition_point(|rule| rule.principal == *principal)];
+        }
+        (kind, pattern_type, name, rules)
+    })
 }
 
 fn names(filter: &AclFilter, pattern_type: PatternType, name: &str) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use indexmap::IndexSet;
 use spliceway_protocol::messages::{
     ConfigEdit, ConfigOperation, CreatableTopic, IncrementalAlterConfigsResource, ResourceType,
 };
@@ -10,6 +11,9 @@ use spliceway_replication::{ConfigTarget, Configs, Image, Record};
 
 use super::{Plan, Refusal, topics};
 use crate::settings::{Layers, Scope, Settings, quote};
+
+/// The longest string that a response can hold.
+const MAX_VALUE_BYTES: usize = i16::MAX as usize;
 
 /// What becomes of the settings that a request does not name.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -115,15 +119,25 @@ fn edited(layers: Layers<'_>, scope: Scope, edit: &ConfigEdit) -> Result<Option<
     let items = match edit.operation {
         ConfigOperation::SET => return Ok(edit.value.clone()),
         ConfigOperation::DELETE => return Ok(None),
-        ConfigOperation::APPEND => [present()?, given.map(String::from).collect()].concat(),
+        ConfigOperation::APPEND => {
+            let all = present()?.into_iter().chain(given.map(String::from));
+            Vec::from_iter(IndexSet::<_>::from_iter(all))
+        }
         ConfigOperation::SUBTRACT => {
-            present()?.into_iter().filter(|item| given.clone().all(|gone| gone != item)).collect()
+            let gone: HashSet<_> = given.collect();
+            present()?.into_iter().filter(|item| !gone.contains(item.as_str())).collect()
         }
         ConfigOperation(other) => {
             return Err(Refusal::invalid_request(format!("Unknown operation {other} on {name}.")));
         }
     };
-    Ok(Some(items.join(",")))
+    let text = items.join(",");
+    if text.len() > MAX_VALUE_BYTES {
+        return Err(invalid_config(format!(
+            "{name} would be longer than {MAX_VALUE_BYTES} bytes."
+        )));
+    }
+    Ok(Some(text))
 }
 
 fn no_value(name: &str) -> String {

@@ -26,6 +26,9 @@ pub use refusal::{Refusal, mark_repeated};
 /// The most topics or other resources that one request may change. Planning runs on a shard.
 pub const MAX_CHANGES: usize = 10_000;
 
+/// What the metadata may grow to. A node that joins gets it in one message, of up to 256 MiB.
+const MAX_METADATA_BYTES: usize = 192 << 20;
+
 /// Producer ids that one commit reserves. A restart abandons what is left of them.
 const PRODUCER_ID_BLOCK: u32 = 1000;
 
@@ -167,14 +170,29 @@ fn rehearse<I, T>(
 ) -> (Vec<Record>, Vec<Result<T, Refusal>>) {
     let mut draft = Arc::unwrap_or_clone(image);
     let mut records = Vec::new();
-    let try_out = |item| {
+    let add = |item| {
         let (record, result) = plan(&draft, item)?;
-        draft.apply(&record)?;
+        try_out(&mut draft, &record)?;
         records.push(record);
         Ok(result)
     };
-    let results = items.iter().map(try_out).collect();
+    let results = items.iter().map(add).collect();
     (records, results)
+}
+
+/// Once the metadata has reached its limit, only changes that do not add to it pass.
+fn try_out(draft: &mut Image, record: &Record) -> Result<(), Refusal> {
+    let before = (draft.bytes() >= MAX_METADATA_BYTES).then(|| draft.clone());
+    draft.apply(record)?;
+    if let Some(before) = before.filter(|before| draft.bytes() > before.bytes()) {
+        *draft = before;
+        let message = format!(
+            "The topics, settings, ACLs, users and quotas of a cluster may take {} MiB.",
+            MAX_METADATA_BYTES >> 20
+        );
+        return Err(Refusal::new(ErrorCode::POLICY_VIOLATION, message));
+    }
+    Ok(())
 }
 
 /// What the broker's log says about a record, given the image before it.

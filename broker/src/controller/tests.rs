@@ -1,6 +1,7 @@
 use spliceway_protocol::BrokerId;
 use spliceway_protocol::messages::{
-    ConfigEdit, ConfigOperation, CreatableTopic, IncrementalAlterConfigsResource, ResourceType,
+    AclCreation, AclFilter, AclOperation, AclPermission, AclResourceType, ConfigEdit,
+    ConfigOperation, CreatableTopic, IncrementalAlterConfigsResource, ResourceType,
 };
 use spliceway_replication::Registration;
 use tempfile::TempDir;
@@ -118,4 +119,44 @@ async fn producer_ids_stay_unique_across_blocks() {
         assert_eq!(id, Ok(ProducerId(FIRST_PRODUCER_ID + expected)));
     }
     assert_eq!(fixture.image().next_producer_id().0, 2 * i64::from(PRODUCER_ID_BLOCK));
+}
+
+fn creation(topic: &str, user: &str) -> AclCreation {
+    AclCreation {
+        resource_type: AclResourceType::TOPIC,
+        resource_name: topic.into(),
+        principal: format!("User:{user}"),
+        host: "*".into(),
+        operation: AclOperation::READ,
+        permission_type: AclPermission::ALLOW,
+        ..Default::default()
+    }
+}
+
+/// Adds ACLs until one is refused, and says why.
+fn fill(image: &mut Image, acl: impl Fn(usize) -> AclCreation) -> Refusal {
+    let mut add = |number| try_out(image, &acls::create(image, &acl(number))?.0);
+    (0..).find_map(|number| add(number).err()).unwrap()
+}
+
+#[test]
+fn metadata_that_has_reached_its_limit_can_only_shrink() {
+    let (mut image, long) = (Image::default(), "u".repeat(32_000));
+    let refusal = fill(&mut image, |number| creation(&number.to_string(), &long));
+    assert!(refusal.code == ErrorCode::POLICY_VIOLATION && refusal.message.contains("192 MiB"));
+    assert!((MAX_METADATA_BYTES..MAX_METADATA_BYTES + 33_000).contains(&image.bytes()));
+
+    let filter = AclFilter { resource_name_filter: Some("0".into()), ..Default::default() };
+    let (deletion, _) = acls::delete(image.acls(), &filter, &mut <_>::default()).unwrap();
+    try_out(&mut image, &deletion).unwrap();
+    let (record, ()) = acls::create(&image, &creation("new", "user")).unwrap();
+    try_out(&mut image, &record).unwrap();
+}
+
+#[test]
+fn one_pattern_has_a_limited_number_of_acls() {
+    let mut image = Image::default();
+    let refusal = fill(&mut image, |number| creation("orders", &format!("{number:06}")));
+    assert_eq!((refusal.code, image.acls().count()), (ErrorCode::POLICY_VIOLATION, 100_000));
+    assert!(acls::create(&image, &creation("payments", "user")).is_ok());
 }

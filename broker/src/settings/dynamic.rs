@@ -133,8 +133,10 @@ impl<'a> Layers<'a> {
 
     /// The items that a list setting has in these layers, or `None` if it is no list.
     pub fn items(self, scope: Scope, key: &str) -> Option<Vec<String>> {
-        match self.offers(scope.find(key)?).next()?.value {
-            Value::List(items) => Some(items),
+        let setting = scope.find(key)?;
+        match self.offers(setting).next().map(|offer| offer.value) {
+            Some(Value::List(items)) => Some(items),
+            None if matches!(setting.kind, Kind::Replicas) => Some(Vec::new()),
             _ => None,
         }
     }

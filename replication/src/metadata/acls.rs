@@ -8,6 +8,8 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use spliceway_protocol::messages::{AclOperation, AclPermission, AclResourceType, PatternType};
 
+use super::image::entry_bytes;
+
 /// As a literal name it stands for every resource of its type, and as a host for every host.
 pub const WILDCARD: &str = "*";
 
@@ -41,11 +43,36 @@ type Patterns = OrdMap<String, Arc<Vec<AclRule>>>;
 pub struct Acls {
     by_type: BTreeMap<(AclResourceType, PatternType), Patterns>,
     count: usize,
+    bytes: usize,
 }
 
 impl Acls {
     pub fn count(&self) -> usize {
         self.count
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// The rules of one pattern.
+    pub fn rules(&self, pattern: &AclPattern) -> &[AclRule] {
+        let patterns = self.by_type.get(&(pattern.resource_type, pattern.pattern_type));
+        patterns.and_then(|it| it.get(&pattern.name)).map_or(&[], |rules| rules)
+    }
+
+    /// Those of [`Self::patterns`] that have this name or cover it, for resources of any type.
+    pub fn patterns_about<'a>(
+        &'a self,
+        name: &'a str,
+    ) -> impl Iterator<Item = (AclResourceType, PatternType, &'a str, &'a [AclRule])> {
+        self.by_type.iter().flat_map(move |(&(resource_type, pattern_type), patterns)| {
+            let named = [name, WILDCARD].into_iter().filter_map(|it| patterns.get_key_value(it));
+            let found = BTreeMap::from_iter(named.chain(prefixes_of(name, patterns)));
+            found
+                .into_iter()
+                .map(move |(name, rules)| (resource_type, pattern_type, &**name, &***rules))
+        })
     }
 
     /// Every pattern that has rules: its types, its name and those rules.
@@ -69,16 +96,18 @@ impl Acls {
         let literal =
             of_type(PatternType::LITERAL).flat_map(move |it| [it.get(name), it.get(WILDCARD)]);
         let prefixed = of_type(PatternType::PREFIXED).flat_map(move |it| prefixes_of(name, it));
-        literal.flatten().chain(prefixed).map(|rules| rules.as_slice())
+        literal.flatten().chain(prefixed.map(|(_, rules)| rules)).map(|rules| rules.as_slice())
     }
 
     pub(crate) fn insert(&mut self, Acl { pattern, rule }: Acl) {
         let patterns =
             self.by_type.entry((pattern.resource_type, pattern.pattern_type)).or_default();
+        let bytes = entry_bytes([&pattern.name, &rule.principal, &rule.host]);
         let rules = patterns.entry(pattern.name).or_default();
         if let Err(at) = rules.binary_search(&rule) {
             Arc::make_mut(rules).insert(at, rule);
             self.count += 1;
+            self.bytes += bytes;
         }
     }
 
@@ -89,6 +118,7 @@ impl Acls {
         let Ok(at) = rules.binary_search(rule) else { return };
         Arc::make_mut(rules).remove(at);
         self.count -= 1;
+        self.bytes -= entry_bytes([&pattern.name, &rule.principal, &rule.host]);
         if rules.is_empty() {
             patterns.remove(&pattern.name);
         }
@@ -103,7 +133,7 @@ impl Acls {
 fn prefixes_of<'a>(
     name: &'a str,
     patterns: &'a Patterns,
-) -> impl Iterator<Item = &'a Arc<Vec<AclRule>>> {
+) -> impl Iterator<Item = (&'a String, &'a Arc<Vec<AclRule>>)> {
     let mut rest = name;
     from_fn(move || {
         while !rest.is_empty() {
@@ -111,7 +141,7 @@ fn prefixes_of<'a>(
             let shared = rest.bytes().zip(nearest.bytes()).take_while(|(a, b)| a == b).count();
             if shared == nearest.len() {
                 rest = &rest[..rest.floor_char_boundary(shared.saturating_sub(1))];
-                return Some(rules);
+                return Some((nearest, rules));
             }
             rest = &rest[..rest.floor_char_boundary(shared)];
         }
@@ -176,6 +206,9 @@ mod tests {
             let found = acls.covering(AclResourceType::TOPIC, &name).flatten();
             assert_eq!(BTreeSet::from_iter(found), BTreeSet::from_iter(expected), "{name}");
             assert_eq!(acls.count(), plain.len());
+            let is_about =
+                |(.., own, _): &(_, _, &str, _)| name.starts_with(own) || *own == WILDCARD;
+            assert!(acls.patterns_about(&name).eq(acls.patterns().filter(is_about)), "{name}");
         }
         plain.iter().for_each(|acl| acls.remove(acl));
         assert_eq!(acls, Acls::default());

@@ -159,7 +159,9 @@ impl Image {
             ConfigTarget::Broker(id) => _ = self.broker_configs.insert(id, Arc::new(configs)),
             ConfigTarget::Topic(id) => {
                 self.put_topic(Topic { configs, ..self.copy_of_topic(id)? });
-                self.change_partitions(|partition, _| partition.topic == id, |_| {});
+                let partitions = (0..).zip(&self.topic_by_id(id).expect("it was put").partitions);
+                let ids = partitions.map(|(index, _)| PartitionId { topic: id, index }).collect();
+                self.change_each(ids, |_| {});
             }
         }
         Ok(())
@@ -192,7 +194,11 @@ impl Image {
         edit: impl Fn(&mut Change<'_>),
     ) {
         let affected = self.partitions().filter(|(id, state)| is_affected(*id, state));
-        for id in affected.map(|(id, _)| id).collect::<Vec<_>>() {
+        self.change_each(affected.map(|(id, _)| id).collect(), edit);
+    }
+
+    fn change_each(&mut self, ids: Vec<PartitionId>, edit: impl Fn(&mut Change<'_>)) {
+        for id in ids {
             let changed = self.change(id, |change| {
                 edit(change);
                 Ok(())

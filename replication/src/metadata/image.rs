@@ -1,6 +1,7 @@
 //! The metadata at one version.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 
 use imbl::ordmap::DiffItem;
@@ -15,6 +16,9 @@ use super::{
 /// How many removals an image remembers. It forgets the oldest first.
 pub(super) const MAX_REMOVED_TOPICS: usize = 100_000;
 
+/// What a partition takes in a snapshot, with a few replicas and a move under way.
+const PARTITION_BYTES: usize = 128;
+
 /// Dynamic settings by name.
 pub type Configs = BTreeMap<String, String>;
 
@@ -24,6 +28,18 @@ pub struct Topic {
     pub name: String,
     pub partitions: Vec<PartitionState>,
     pub configs: Configs,
+}
+
+impl Topic {
+    fn bytes(&self) -> usize {
+        let configs = self.configs.iter().map(|(key, value)| entry_bytes([key, value]));
+        entry_bytes([&self.name]) + configs.sum::<usize>() + self.partitions.len() * PARTITION_BYTES
+    }
+}
+
+/// What an entry with these strings takes in a snapshot, at most.
+pub(super) fn entry_bytes(strings: impl IntoIterator<Item: AsRef<str>>) -> usize {
+    32 + strings.into_iter().map(|it| it.as_ref().len()).sum::<usize>()
 }
 
 /// How one topic differs between two images.
@@ -53,6 +69,7 @@ pub struct Image {
     by_name: OrdMap<Arc<str>, Uuid>,
     by_collision_key: OrdMap<Arc<str>, Uuid>,
     partition_count: usize,
+    topic_bytes: usize,
     removed: OrdSet<Uuid>,
     removal_order: Vector<Uuid>,
 }
@@ -70,6 +87,11 @@ impl Image {
     /// All topics, in the order of their names.
     pub fn topics(&self) -> impl ExactSizeIterator<Item = &Arc<Topic>> {
         self.by_name.values().map(|id| &self.by_id[id])
+    }
+
+    /// The same from `first` on.
+    pub fn topics_from(&self, first: &str) -> impl Iterator<Item = &Arc<Topic>> {
+        self.by_name.range::<_, str>((Included(first), Unbounded)).map(|(_, id)| &self.by_id[id])
     }
 
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
@@ -128,6 +150,11 @@ impl Image {
     /// The partitions of all topics.
     pub fn partition_count(&self) -> usize {
         self.partition_count
+    }
+
+    /// About what its topics, ACLs, users and quotas take in a snapshot.
+    pub fn bytes(&self) -> usize {
+        self.topic_bytes + self.acls.bytes() + self.users.bytes() + self.quotas.bytes()
     }
 
     /// The lowest producer id that has not been handed out.
@@ -190,8 +217,10 @@ impl Image {
     pub(crate) fn put_topic(&mut self, topic: Topic) {
         let topic = Arc::new(topic);
         self.partition_count += topic.partitions.len();
+        self.topic_bytes += topic.bytes();
         if let Some(old) = self.by_id.insert(topic.id, topic.clone()) {
             self.partition_count -= old.partitions.len();
+            self.topic_bytes -= old.bytes();
         } else {
             self.by_collision_key.insert(collision_key(&topic.name), topic.id);
             self.by_name.insert(topic.name.as_str().into(), topic.id);
@@ -208,6 +237,7 @@ impl Image {
         self.by_name.remove(topic.name.as_str());
         self.by_collision_key.remove(&collision_key(&topic.name));
         self.partition_count -= topic.partitions.len();
+        self.topic_bytes -= topic.bytes();
         Some(topic)
     }
 

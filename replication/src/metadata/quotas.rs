@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use imbl::OrdMap;
 
+use super::image::entry_bytes;
+
 /// One part of a [`QuotaEntity`].
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum QuotaName {
@@ -29,24 +31,46 @@ pub enum Flow {
 pub type Rates = BTreeMap<Flow, u64>;
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Quotas(pub(crate) OrdMap<QuotaEntity, Rates>);
+pub struct Quotas {
+    pub(crate) rates: OrdMap<QuotaEntity, Rates>,
+    bytes: usize,
+}
+
+impl QuotaEntity {
+    fn bytes(&self) -> usize {
+        let parts = self.user.iter().chain(&self.client_id);
+        entry_bytes(parts.filter_map(|part| match part {
+            QuotaName::Default => None,
+            QuotaName::Named(name) => Some(name),
+        }))
+    }
+}
 
 impl Quotas {
+    pub(crate) fn new(rates: OrdMap<QuotaEntity, Rates>) -> Self {
+        Self { bytes: rates.keys().map(QuotaEntity::bytes).sum(), rates }
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.rates.is_empty()
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&QuotaEntity, &Rates)> {
-        self.0.iter()
+        self.rates.iter()
     }
 
     pub fn rate(&self, entity: &QuotaEntity, flow: Flow) -> Option<u64> {
-        self.0.get(entity)?.get(&flow).copied()
+        self.rates.get(entity)?.get(&flow).copied()
     }
 
     pub(super) fn set(&mut self, entity: &QuotaEntity, changes: &BTreeMap<Flow, Option<u64>>) {
-        let mut rates = self.0.remove(entity).unwrap_or_default();
+        let mut rates =
+            self.rates.remove(entity).inspect(|_| self.bytes -= entity.bytes()).unwrap_or_default();
         for (flow, rate) in changes {
             match rate {
                 Some(rate) => rates.insert(*flow, *rate),
@@ -54,7 +78,8 @@ impl Quotas {
             };
         }
         if !rates.is_empty() {
-            self.0.insert(entity.clone(), rates);
+            self.bytes += entity.bytes();
+            self.rates.insert(entity.clone(), rates);
         }
     }
 }

@@ -6,6 +6,7 @@ use std::fmt;
 use imbl::{OrdMap, OrdSet};
 
 use super::Rejection;
+use super::image::entry_bytes;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum ScramMechanism {
@@ -56,9 +57,25 @@ pub type Credentials = BTreeMap<ScramMechanism, ScramCredential>;
 pub struct Users {
     pub(crate) by_name: OrdMap<String, Credentials>,
     pub(crate) introduced: OrdSet<String>,
+    bytes: usize,
+}
+
+fn user_bytes(name: &str, credentials: &Credentials) -> usize {
+    let sizes =
+        credentials.values().map(|it| it.salt.len() + it.stored_key.len() + it.server_key.len());
+    credentials.len() * entry_bytes([name]) + sizes.sum::<usize>()
 }
 
 impl Users {
+    pub(crate) fn new(by_name: OrdMap<String, Credentials>, introduced: OrdSet<String>) -> Self {
+        let bytes = by_name.iter().map(|(name, credentials)| user_bytes(name, credentials)).sum();
+        Self { by_name, introduced, bytes }
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     pub fn credential(&self, user: &str, mechanism: ScramMechanism) -> Option<&ScramCredential> {
         self.credentials(user)?.get(&mechanism)
     }
@@ -85,11 +102,13 @@ impl Users {
         credential: Option<&ScramCredential>,
     ) {
         let mut credentials = self.by_name.remove(user).unwrap_or_default();
+        self.bytes -= user_bytes(user, &credentials);
         match credential {
             Some(credential) => credentials.insert(mechanism, credential.clone()),
             None => credentials.remove(&mechanism),
         };
         if !credentials.is_empty() {
+            self.bytes += user_bytes(user, &credentials);
             self.by_name.insert(user.into(), credentials);
         }
     }
@@ -102,7 +121,10 @@ impl Users {
         if self.introduced.insert(user.into()).is_some() {
             return Err(Rejection::Stale);
         }
-        self.by_name.entry(user.into()).or_insert_with(|| credentials.clone());
+        self.by_name.entry(user.into()).or_insert_with(|| {
+            self.bytes += user_bytes(user, credentials);
+            credentials.clone()
+        });
         Ok(())
     }
 }

@@ -124,9 +124,7 @@ stored_struct!(Acl { pattern, rule });
 stored_struct!(AclPattern { resource_type, pattern_type, name });
 stored_struct!(AclRule { principal, host, operation, permission });
 stored_struct!(ScramCredential { salt, stored_key, server_key, iterations });
-stored_struct!(Users { by_name, introduced });
 stored_struct!(QuotaEntity { user, client_id });
-stored_struct!(Quotas { 0 });
 stored_struct!(AclResourceType { 0 });
 stored_struct!(PatternType { 0 });
 stored_struct!(AclOperation { 0 });
@@ -204,6 +202,27 @@ impl Stored for Acls {
             rules.into_iter().for_each(|rule| acls.insert(Acl { pattern: pattern.clone(), rule }));
         }
         Ok(acls)
+    }
+}
+
+impl Stored for Users {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.by_name.put(out);
+        self.introduced.put(out);
+    }
+
+    fn take(input: &mut &[u8]) -> Result<Self, Malformed> {
+        Ok(Self::new(Stored::take(input)?, Stored::take(input)?))
+    }
+}
+
+impl Stored for Quotas {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.rates.put(out);
+    }
+
+    fn take(input: &mut &[u8]) -> Result<Self, Malformed> {
+        Stored::take(input).map(Self::new)
     }
 }
 
