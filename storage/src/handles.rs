@@ -4,8 +4,9 @@
 //! length. Using a handle takes no lock and no bookkeeping. When the queue lets go of one, it lives
 //! on until its last reader is done, and is opened again when it is next needed.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arc_swap::ArcSwapWeak;
 
@@ -14,7 +15,14 @@ use crate::disk::File;
 /// Shared by all logs of a broker.
 pub struct Handles {
     limit: usize,
-    kept: Mutex<VecDeque<Arc<File>>>,
+    kept: Mutex<Queue>,
+}
+
+/// Files by their turns, so that one can leave from the middle without a search.
+#[derive(Default)]
+struct Queue {
+    files: BTreeMap<u64, Arc<File>>,
+    last_turn: u64,
 }
 
 impl Handles {
@@ -24,34 +32,44 @@ impl Handles {
 
     /// Puts `handle` into `slot`, and keeps it alive in place of the oldest.
     pub(crate) fn keep(&self, slot: &Slot, handle: File) -> Arc<File> {
-        self.release(slot);
-        let handle = Arc::new(handle);
-        slot.0.store(Arc::downgrade(&handle));
-        let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
-        kept.push_back(handle.clone());
-        let evicted = (kept.len() > self.limit).then(|| kept.pop_front());
+        let (handle, mut kept) = (Arc::new(handle), self.lock());
+        kept.last_turn += 1;
+        let turn = kept.last_turn;
+        slot.file.store(Arc::downgrade(&handle));
+        let replaced = kept.files.remove(&slot.turn.swap(turn, Ordering::Relaxed));
+        kept.files.insert(turn, handle.clone());
+        let evicted = (kept.files.len() > self.limit).then(|| kept.files.pop_first());
+        // Closing may take a while, and needs no lock.
         drop(kept);
-        drop(evicted);
+        drop((replaced, evicted));
         handle
     }
 
     pub(crate) fn release(&self, slot: &Slot) {
-        if let Some(handle) = slot.get() {
-            let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
-            kept.retain(|other| !Arc::ptr_eq(other, &handle));
-        }
+        let mut kept = self.lock();
+        let released = kept.files.remove(&slot.turn.load(Ordering::Relaxed));
+        drop(kept);
+        drop(released);
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Queue> {
+        self.kept.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// Where a segment finds one of its handles, while that is open.
-pub(crate) struct Slot(ArcSwapWeak<File>);
+pub(crate) struct Slot {
+    file: ArcSwapWeak<File>,
+    /// Used only under the queue's lock.
+    turn: AtomicU64,
+}
 
 impl Slot {
     pub(crate) fn empty() -> Self {
-        Self(ArcSwapWeak::default())
+        Self { file: ArcSwapWeak::default(), turn: AtomicU64::new(0) }
     }
 
     pub(crate) fn get(&self) -> Option<Arc<File>> {
-        self.0.load().upgrade()
+        self.file.load().upgrade()
     }
 }
