@@ -18,7 +18,7 @@ use spliceway_replication::Flow;
 use super::{Context, brokers};
 use crate::access::Resource;
 use crate::catalog::{LocalTopic, Route};
-use crate::connection::{Closed, Output};
+use crate::connection::{Closed, Hold, Output};
 use crate::controller::topics::is_internal;
 use crate::engine::{now_ms, wave_start};
 use crate::partition::{Claim, Origin, Queued};
@@ -42,6 +42,7 @@ pub struct PendingProduce {
     pub began: Instant,
     header: RequestHeader,
     acks: i16,
+    _response: Option<Hold>,
 }
 
 struct Accepted {
@@ -75,7 +76,9 @@ pub(super) fn start(
         topics: Vec::with_capacity(topics.len()),
         ..Default::default()
     };
-    let mut appends = Vec::with_capacity(topics.iter().map(|topic| topic.partitions.len()).sum());
+    let parts: usize = topics.iter().map(|topic| topic.partitions.len()).sum();
+    let hold = Hold::new(shard, &cx.peer, (topics.len() + parts) * size_of::<ProducedPartition>());
+    let mut appends = Vec::with_capacity(parts);
     let may_transact = checks
         .transactional_id
         .as_deref()
@@ -119,7 +122,7 @@ pub(super) fn start(
         let queued = Queued { batch, stamp, ack, origin };
         shard.post(route.shard, Message::Append { key: route.key, queued });
     }
-    PendingProduce { id, began: wave_start(), header, acks }
+    PendingProduce { id, began: wave_start(), header, acks, _response: hold }
 }
 
 struct Checks<'a> {

@@ -5,6 +5,7 @@
 //! the back-pressure on a client that stops reading.
 
 mod entry;
+mod holding;
 mod inbox;
 mod memory;
 mod output;
@@ -26,6 +27,7 @@ use spliceway_protocol::tls::Secured;
 use spliceway_protocol::wire::DecodeError;
 use spliceway_protocol::{ApiKey, ErrorCode};
 
+pub use holding::Hold;
 use inbox::{Inbox, Received};
 pub use memory::RequestMemory;
 pub use output::Output;
@@ -45,6 +47,9 @@ const MAX_READS_PER_TURN: usize = 4;
 
 /// What a connection may have decompressed before the shard looks at its other sockets.
 const MAX_DECOMPRESSED_PER_TURN: u64 = 4 << 20;
+
+/// How much larger than its frame a request is taken to be, once decoded and being served.
+const DECODED_GROWTH: usize = 8;
 
 /// Why the broker closes a connection.
 #[derive(Debug, thiserror::Error)]
@@ -108,7 +113,10 @@ pub async fn serve(shard: Rc<Shard>, arrival: Arrival) -> io::Result<()> {
         listener,
         principal: Default::default(),
         unfinished: Cell::new(None),
+        held_bytes: Cell::new(0),
+        held_files: Cell::new(0),
         interrupt: Signal::default(),
+        given_up: Signal::default(),
     });
     let key = shard.connections.add(&shard, peer.clone());
     let mut connection = Connection {
@@ -170,7 +178,7 @@ impl Connection {
             }
             if self.inbox.has_frame() || self.produces.len() >= MAX_PIPELINE {
                 self.inbox.pause();
-                self.first_produce_done().await;
+                self.first_produce_done().await?;
                 continue;
             }
             self.inbox.check_length()?;
@@ -203,11 +211,16 @@ impl Connection {
         }
         let began = engine::wave_start();
         let handler = api::decode(header, &frame)?;
+        // While these wait, what they brought is the group's, and counts against its limits.
+        let is_for_group = matches!(header.api, ApiKey::JoinGroup | ApiKey::SyncGroup);
+        let bytes = if is_for_group { 0 } else { frame.len() * DECODED_GROWTH };
+        let hold = Hold::new(&self.cx.shard, &self.cx.peer, bytes);
         drop(frame);
         self.inbox.pause();
         self.finish_produces().await?;
         self.cx.has_next_request = self.inbox.has_frame();
         handler(&mut self.cx, &mut self.output).await;
+        drop(hold);
         self.cx.peer.socket.note_progress();
         self.count(header.api, began, self.cx.peer.socket.last_progress());
         self.send().await?;
@@ -240,9 +253,12 @@ impl Connection {
         }
     }
 
-    async fn first_produce_done(&self) {
-        if let Some(first) = self.produces.front() {
-            poll_fn(|cx| self.cx.shard.produces.poll_complete(first.id, cx)).await;
+    async fn first_produce_done(&self) -> io::Result<()> {
+        let Some(first) = self.produces.front() else { return Ok(()) };
+        tokio::select! {
+            biased;
+            () = poll_fn(|cx| self.cx.shard.produces.poll_complete(first.id, cx)) => Ok(()),
+            () = self.cx.peer.given_up.raised() => Err(io::ErrorKind::BrokenPipe.into()),
         }
     }
 
@@ -266,7 +282,7 @@ impl Connection {
 
     async fn finish_produces(&mut self) -> Result<(), Closed> {
         while !self.produces.is_empty() {
-            self.first_produce_done().await;
+            self.first_produce_done().await?;
             self.answer_produces().await?;
         }
         self.send().await
@@ -276,6 +292,7 @@ impl Connection {
         if self.output.is_empty() {
             return Ok(());
         }
+        let _hold = Hold::new(&self.cx.shard, &self.cx.peer, self.output.bytes());
         let mut sending = std::pin::pin!(self.output.send(&self.cx.shard, &self.cx.peer));
         let inbox = &mut self.inbox;
         let sent = poll_fn(|cx| {

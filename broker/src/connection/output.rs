@@ -54,6 +54,10 @@ impl Output {
         self.buffer.is_empty()
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.buffer.len()
+    }
+
     /// After an error the stream may end inside a frame, and the connection must be closed.
     pub(super) async fn send(&mut self, shard: &Shard, peer: &Peer) -> io::Result<()> {
         let (socket, buffer) = (&peer.socket, std::mem::take(&mut self.buffer));
@@ -66,7 +70,9 @@ impl Output {
                 (std::mem::take(&mut self.regions), &shard.regions_in_flight);
             let count = regions.len();
             in_flight.update(|total| total + count);
+            peer.held_files.set(count);
             let sent = Box::pin(sender.send(&buffer, regions)).await;
+            peer.held_files.set(0);
             in_flight.update(|total| total - count);
             sent
         }

@@ -19,7 +19,7 @@ use crate::shard::Shard;
 
 const MAX_SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
-/// While frames wait for memory, those that hold it get this share of their usual time.
+/// While memory or files are short, those that hold them get this share of their usual time.
 const CONTENDED_DEADLINE_DIVISOR: u32 = 10;
 
 /// How long a stopping broker waits for the requests that it has started.
@@ -45,8 +45,12 @@ pub struct Peer {
     pub login: Option<Login>,
     pub(super) principal: OnceCell<Principal>,
     pub(super) unfinished: Cell<Option<Unfinished>>,
+    pub(super) held_bytes: Cell<usize>,
+    pub(super) held_files: Cell<usize>,
     /// Raised when the broker stops, or gives up on this client.
     pub(super) interrupt: Signal,
+    /// Raised only for the latter.
+    pub(super) given_up: Signal,
 }
 
 /// Another broker, which has come by the cluster's port.
@@ -57,7 +61,9 @@ pub struct Follower {
 
 #[derive(Default)]
 pub struct Connections {
-    peers: RefCell<Slab<Rc<Peer>>>,
+    pub(super) peers: RefCell<Slab<Rc<Peer>>>,
+    /// The sum of what the peers hold.
+    pub(super) held_bytes: Cell<usize>,
     sweeping: Cell<bool>,
     emptied: Notify,
     /// Held for a step of a TLS handshake.
@@ -108,6 +114,7 @@ impl Connections {
                     peer.disconnect();
                 }
             }
+            self.free_files(shard, frame_timeout / CONTENDED_DEADLINE_DIVISOR);
         }
         self.sweeping.set(false);
     }
@@ -141,10 +148,11 @@ impl Peer {
         if self.follower.is_some() { Source::Broker } else { Source::Client }
     }
 
-    fn disconnect(&self) {
+    pub(super) fn disconnect(&self) {
         self.unfinished.set(None);
         self.socket.shut_down();
         self.interrupt.raise();
+        self.given_up.raise();
     }
 
     pub async fn interrupted(&self) {

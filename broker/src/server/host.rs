@@ -59,14 +59,31 @@ impl Host {
                 "the descriptor limit is {descriptors}, and {shards} shard(s) need at least {needed}: raise it with `ulimit -n`"
             );
         }
-        Ok(Self {
-            cores,
-            core_set,
-            shards,
-            max_open_files: settings.log_max_open_files.unwrap_or(descriptors / 4),
-            max_connections: settings.max_connections.unwrap_or(descriptors / 5 * 2),
-        })
+        let (max_open_files, max_connections) = share_descriptors(settings, descriptors, needed);
+        Ok(Self { cores, core_set, shards, max_open_files, max_connections })
     }
+}
+
+/// The limits on open files and on connections. Whatever is asked for, neither may take the
+/// descriptors of the other, or those that pipes, other nodes and passing work need.
+fn share_descriptors(settings: &Settings, descriptors: usize, reserved: usize) -> (usize, usize) {
+    let limit = |key: &str, asked: Option<usize>, usual: usize, most: usize| {
+        let granted = asked.map_or(usual, |asked| asked.min(most.max(usual)));
+        if asked.is_some_and(|asked| asked > granted) {
+            tracing::warn!(
+                "{key} is lowered to {granted}, since the descriptor limit is {descriptors}: raise that with `ulimit -n`"
+            );
+        }
+        granted
+    };
+    let spare = (descriptors - descriptors / 10).saturating_sub(reserved);
+    let usual_connections = descriptors / 5 * 2;
+    let least_connections = settings.max_connections.unwrap_or(usize::MAX).min(usual_connections);
+    let most_files = spare.saturating_sub(least_connections);
+    let files =
+        limit("log.max.open.files", settings.log_max_open_files, descriptors / 4, most_files);
+    let most_connections = spare.saturating_sub(files);
+    (files, limit("max.connections", settings.max_connections, usual_connections, most_connections))
 }
 
 pub fn allowed_cores() -> Result<Vec<usize>> {

@@ -151,11 +151,14 @@ impl Dealer {
 }
 
 async fn next_connection(socket: &TcpListener) -> (TcpStream, IpAddr) {
+    let mut has_failed = false;
     loop {
         match socket.accept().await.and_then(|(stream, from)| Ok((stream.into_std()?, from))) {
             Ok((stream, from)) => return (stream, from.ip().to_canonical()),
+            Err(_) if has_failed => {}
             Err(error) => tracing::warn!("cannot accept a connection: {error}"),
         }
+        has_failed = true;
         tokio::time::sleep(RETRY_AFTER).await;
     }
 }

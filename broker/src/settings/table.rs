@@ -214,6 +214,10 @@ settings! {
         /// Memory for large requests that are still arriving, over all shards. Further ones wait.
         partial_max_request_bytes: Option<usize> =
             key("partial.max.request.bytes", bytes(64 * KIB, LONG)).otherwise("32MiB for each shard");
+        /// Memory for large requests that wait and large responses that are not read, over all shards.
+        /// At the limit, the connections that have held the most for longest are closed.
+        held_max_bytes: Option<usize> =
+            key("held.max.bytes", bytes(64 * KIB, LONG)).otherwise("256MiB for each shard");
         /// Time in which a request that has started to arrive must finish.
         request_frame_timeout: Duration =
             key("request.frame.timeout.ms", millis(1, INT)).default("30s");
@@ -364,6 +368,10 @@ settings! {
         /// Time after which a silent idempotent producer is forgotten.
         producer_id_expiration: Duration =
             key("producer.id.expiration.ms", millis(1, INT)).default("1d");
+        /// Memory for what all partitions on this broker remember of their producers. At the limit,
+        /// the quietest are forgotten.
+        producer_state_max_bytes: usize =
+            key("producer.state.max.bytes", bytes(64 * KIB, LONG)).default("1GiB");
         /// Time between searches for segments to delete.
         log_retention_check_interval: Duration =
             key("log.retention.check.interval.ms", millis(1, LONG)).default("30s");

@@ -3,6 +3,7 @@
 mod gate;
 mod housekeeping;
 mod mail;
+mod producers;
 mod produces;
 mod refusals;
 
@@ -20,6 +21,7 @@ use tokio::sync::mpsc;
 pub use gate::Gate;
 use mail::Outbox;
 pub use mail::{Deliveries, Mailbox, Message};
+use producers::ProducerRoom;
 pub use produces::{Ack, Acks, AppendResult, Cause, ProduceId, Produces, Refused, Stored};
 
 use refusals::Refusals;
@@ -66,6 +68,7 @@ pub struct Shard {
     pub gates: Vec<Gate>,
     catalog: RefCell<Arc<Catalog>>,
     partitions: RefCell<HashMap<PartitionKey, Rc<Partition>>>,
+    producer_room: ProducerRoom,
     outbox: Outbox,
     stopping: Cell<bool>,
 }
@@ -125,6 +128,7 @@ impl Shard {
             gates: node.volumes.iter().cloned().map(Gate::new).collect(),
             catalog: RefCell::default(),
             partitions: RefCell::default(),
+            producer_room: ProducerRoom::new(settings, shards),
             outbox: Outbox::new(shards),
             stopping: Cell::new(false),
             node,
@@ -167,6 +171,8 @@ impl Shard {
     pub fn adopt(&self, partition: Rc<Partition>) {
         self.partitions.borrow_mut().insert(partition.home.route.key, partition.clone());
         partition.refresh();
+        let producers = partition.log().map_or(0, |log| log.producer_count());
+        self.note_new_producers(producers);
         self.groups.adopt(&partition);
         self.transactions.adopt(&partition);
     }
@@ -180,6 +186,11 @@ impl Shard {
     #[inline]
     pub fn acknowledge(self: &Rc<Self>, ack: Ack, result: AppendResult) {
         self.post(ack.shard, Message::Appended { ack, result });
+    }
+
+    /// How many files its readers may keep open, beside those that the logs keep.
+    pub fn spare_files(&self) -> usize {
+        self.node.max_open_files / self.node.mailboxes.len()
     }
 
     /// True once the broker has been asked to stop.

@@ -90,19 +90,9 @@ impl Produces {
     pub(super) fn complete(&self, ack: Ack, result: AppendResult) {
         let mut produces = self.0.borrow_mut();
         let produce = &mut produces[ack.produce.0 as usize];
-        let part =
-            &mut produce.response.topics[ack.topic as usize].partitions[ack.partition as usize];
-        match result {
-            Ok(stored) => {
-                part.base_offset = stored.base_offset.0;
-                part.log_append_time_ms = stored.append_time_ms.unwrap_or(-1);
-                part.log_start_offset = stored.log_start.0;
-            }
-            Err(refused) => {
-                part.error_code = refused.code;
-                part.error_message = refused.cause.map(|cause| cause.to_string());
-                part.log_start_offset = Offset::to_wire(refused.log_start);
-            }
+        if !produce.abandoned {
+            let topic = &mut produce.response.topics[ack.topic as usize];
+            fill_in(&mut topic.partitions[ack.partition as usize], result);
         }
         produce.unanswered -= 1;
         if produce.unanswered == 0 {
@@ -130,7 +120,24 @@ impl Produces {
 
     pub fn abandon(&self, id: ProduceId) {
         if self.try_finish(id).is_none() {
-            self.0.borrow_mut()[id.0 as usize].abandoned = true;
+            let produce = &mut self.0.borrow_mut()[id.0 as usize];
+            (produce.abandoned, produce.response) = (true, ProduceResponse::default());
+        }
+    }
+}
+
+#[inline]
+fn fill_in(part: &mut ProducedPartition, result: AppendResult) {
+    match result {
+        Ok(stored) => {
+            part.base_offset = stored.base_offset.0;
+            part.log_append_time_ms = stored.append_time_ms.unwrap_or(-1);
+            part.log_start_offset = stored.log_start.0;
+        }
+        Err(refused) => {
+            part.error_code = refused.code;
+            part.error_message = refused.cause.map(|cause| cause.to_string());
+            part.log_start_offset = Offset::to_wire(refused.log_start);
         }
     }
 }

@@ -55,6 +55,16 @@ impl Log {
         self.producers.describe()
     }
 
+    #[inline]
+    pub fn producer_count(&self) -> usize {
+        self.producers.count()
+    }
+
+    /// When each producer without an open transaction last wrote.
+    pub fn producers_last_seen(&self) -> impl Iterator<Item = i64> {
+        self.producers.last_seen()
+    }
+
     pub(super) fn unsynced_aborts(&self) -> AbortWrites {
         let unsynced = self.segments.iter().filter(|segment| !segment.aborts.is_synced());
         AbortWrites(unsynced.map(|it| (it.files.clone(), it.aborts.unwritten())).collect())

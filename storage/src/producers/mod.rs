@@ -193,6 +193,17 @@ impl Producers {
         self.by_id.shrink_to(self.by_id.len() * 2);
     }
 
+    #[inline]
+    pub(crate) fn count(&self) -> usize {
+        self.by_id.len()
+    }
+
+    /// When each producer that may be forgotten last wrote.
+    pub(crate) fn last_seen(&self) -> impl Iterator<Item = i64> {
+        let idle = self.by_id.values().filter(|producer| producer.transaction_start.is_none());
+        idle.map(|producer| producer.seen_ms)
+    }
+
     fn forget(&mut self, is_gone: impl Fn(&Producer) -> bool) {
         self.by_id.retain(|_, producer| producer.transaction_start.is_some() || !is_gone(producer));
     }

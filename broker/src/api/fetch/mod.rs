@@ -70,9 +70,8 @@ pub(super) async fn handle(cx: &Context, request: FetchRequest) -> Fetched {
     let bytes =
         (request.max_bytes.max(0) as usize).min(settings.fetch_max_bytes).min(quota.unwrap_or(0));
     // Readers that stall keep their files open, so the others make do with fewer.
-    let spare_files = cx.node().max_open_files / cx.node().mailboxes.len();
     let taken = if is_follower { 0 } else { cx.shard.regions_in_flight.get() };
-    let files = spare_files.saturating_sub(taken).clamp(1, MAX_FILES);
+    let files = cx.shard.spare_files().saturating_sub(taken).clamp(1, MAX_FILES);
     let allowance = Allowance { bytes, files, is_untouched: quota.is_some() };
     let visible =
         if is_follower { Visible::Written } else { Visible::at_isolation(request.isolation_level) };
