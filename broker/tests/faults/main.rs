@@ -9,6 +9,7 @@ mod consumer;
 mod crashes;
 mod fetching;
 mod framing;
+mod limits;
 mod log_life;
 mod long_polls;
 mod raw;
