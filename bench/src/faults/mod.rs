@@ -38,7 +38,10 @@ const SETTINGS: &[(&str, &str)] = &[
     ("shards", "2"),
     ("log.segment.bytes", "256KiB"),
     ("log.roll.ms", "20s"),
+    ("log.scrub.interval.ms", "2s"),
+    ("log.scrub.io.max.bytes.per.second", "64MiB"),
     ("replica.lag.time.max.ms", "4s"),
+    ("replica.disk.timeout.ms", "3s"),
     // Under a light load, fetches would otherwise never splice.
     ("io.splice.threshold.bytes", "2KiB"),
 ];
