@@ -2,7 +2,7 @@
 
 use spliceway_protocol::ErrorCode;
 
-use crate::harness::{Cluster, Kept, Load, eventually, eventually_ok, records};
+use crate::harness::{Cluster, Kept, Load, eventually_ok, records};
 use crate::image::{Format, Image};
 
 #[test]
@@ -49,18 +49,18 @@ fn a_leader_whose_disk_fails_gives_way() {
     assert_eq!(cluster.await_isr(&topic, 0, &[2, 3]).offline_replicas, [1]);
 }
 
-/// Node 3 has its logs on `image`, and no lag is too long for its leaders.
-fn with_node_3_on(image: &Image) -> Cluster {
+/// Node `on_image` has its files there, and no lag is too long for a leader.
+fn patient_cluster(image: &Image, on_image: i32) -> Cluster {
     Cluster::start_with(3, |id, node| {
         let node = node.set("replica.lag.time.max.ms", "1h").set("replica.disk.timeout.ms", "1s");
-        if id == 3 { node.data_dir(image.data_dir()) } else { node }
+        if id == on_image { node.data_dir(image.data_dir()) } else { node }
     })
 }
 
 #[test]
 fn a_leader_with_a_full_disk_hands_over_and_returns() {
     let image = Image::new(Format::Ext4);
-    let cluster = with_node_3_on(&image);
+    let cluster = patient_cluster(&image, 3);
     let topic = cluster.create_on("events", &[&[3, 1, 2]], &[]);
     image.fill();
     assert_eq!(cluster.produce(&topic, 0, &records::batch([records::noise(1, 500_000)])), 0);
@@ -71,32 +71,30 @@ fn a_leader_with_a_full_disk_hands_over_and_returns() {
 
 #[test]
 fn a_broker_whose_disk_hangs_makes_way_as_leader_and_as_follower() {
-    let image = Image::new(Format::Xfs);
-    let cluster = with_node_3_on(&image);
-    let topic = cluster.create_on("events", &[&[3, 1, 2], &[1, 2, 3]], &[]);
-    let batch = records::batch(["v"]);
-    let frozen = image.freeze();
-    let mut stuck = cluster.connect(3);
-    std::thread::scope(|scope| {
-        let write = scope.spawn(|| stuck.try_produce(&topic, 0, &batch));
-        eventually("another leads", || {
-            cluster.connect(1).partition(&topic, 0).unwrap().leader_id == 1
+    // The first node leads the quorum too.
+    for [hung, next, last] in [[3, 1, 2], [1, 2, 3]] {
+        let image = Image::new(Format::Xfs);
+        let cluster = patient_cluster(&image, hung);
+        let topic = cluster.create_on("events", &[&[hung, next, last], &[next, last, hung]], &[]);
+        let (batch, mut stuck) = (records::batch(["v"]), cluster.connect(hung));
+        std::thread::scope(|scope| {
+            let frozen = image.freeze();
+            let write = scope.spawn(|| stuck.try_produce(&topic, 0, &batch));
+            for index in [0, 1] {
+                let write = || cluster.connect(next).try_produce(&topic, index, &batch);
+                eventually_ok("the others take writes", write);
+            }
+            drop(frozen);
+            assert_eq!(write.join().unwrap(), Err(ErrorCode::NOT_LEADER_OR_FOLLOWER));
         });
-        for index in [0, 1] {
-            eventually_ok("it takes writes", || {
-                cluster.connect(1).try_produce(&topic, index, &batch)
-            });
-        }
-        drop(frozen);
-        assert_eq!(write.join().unwrap(), Err(ErrorCode::NOT_LEADER_OR_FOLLOWER));
-    });
-    (0..2).for_each(|index| _ = cluster.await_isr(&topic, index, &[1, 2, 3]));
+        (0..2).for_each(|index| _ = cluster.await_isr(&topic, index, &[1, 2, 3]));
+    }
 }
 
 #[test]
 fn a_follower_with_a_full_disk_falls_out_of_the_isr_and_returns() {
     let image = Image::new(Format::Ext4);
-    let cluster = with_node_3_on(&image);
+    let cluster = patient_cluster(&image, 3);
     let topic = cluster.create_on("events", &[&[1, 2, 3]], &[]);
     let large = records::batch([records::noise(1, 500_000)]);
     cluster.produce(&topic, 0, &large);

@@ -14,10 +14,13 @@ use spliceway_protocol::batch::HeaderError;
 use super::transactions::{IndexFiles, load_aborts};
 use super::{Cleanliness, Durability, Log, Stale};
 use crate::data_dir::{Checkpoint, PartitionDir};
+use crate::disk::Access;
 use crate::epochs::Epochs;
 use crate::producers::{Producers, snapshot};
-use crate::segment::{FileKind, Loader, Segment, SegmentFiles};
+use crate::segment::{FileKind, Flaw, Loader, Segment, SegmentFiles};
 use crate::{Damage, LogConfig, Result, StorageError, compaction};
+
+const COPY_BYTES: u64 = 1 << 20;
 
 struct Recovery<'a> {
     dir: &'a Arc<PartitionDir>,
@@ -187,14 +190,7 @@ impl Recovery<'_> {
         let wholly_synced = next_base.is_some_and(|next| next <= self.point);
         let gap = next_base.filter(|&next| next != end && next > self.written);
         if let Some(flaw) = &loaded.damage {
-            let (damage, is_followed) = (flaw.error(), !flaw.offsets.is_empty());
-            let is_torn =
-                matches!(flaw.damage, Damage::Torn | Damage::Header(HeaderError::TooShort(0)));
-            self.was_cut.set(self.was_cut.get() || is_followed || !is_torn);
-            tracing::warn!(
-                "{}: ending the log at offset {end}, past its last sync: {damage}",
-                self.dir.name
-            );
+            self.note_cut(&loaded.segment, flaw, later)?;
         }
         let is_last = next_base.is_none() || gap.is_some();
         if is_last && !later.is_empty() {
@@ -216,6 +212,48 @@ impl Recovery<'_> {
             segment.files.close();
         }
         Ok((segment, is_last))
+    }
+
+    /// Comes before the log is ended at `flaw`, which follows `segment`.
+    fn note_cut(&self, segment: &Segment, flaw: &Flaw, later: &[Offset]) -> Result<()> {
+        let (name, end) = (&self.dir.name, segment.next_offset);
+        tracing::warn!(
+            "{name}: ending the log at offset {end}, past its last sync: {}",
+            flaw.error()
+        );
+        let is_torn =
+            matches!(flaw.damage, Damage::Torn | Damage::Header(HeaderError::TooShort(0)));
+        if is_torn && flaw.offsets.is_empty() {
+            return Ok(());
+        }
+        self.was_cut.set(true);
+        let (folder, copy) = (&self.dir.folder, FileKind::cut_name(segment.base()));
+        match self.copy_rest(segment, later, &copy) {
+            Err(error) if error.is_disk_full() => folder.remove(&copy),
+            copied => copied.inspect(|()| {
+                tracing::warn!(
+                    "{name}: what is cut off is kept in {}",
+                    folder.path().join(copy).display()
+                )
+            }),
+        }
+    }
+
+    /// There may be intact batches among what goes, of which this is the only copy.
+    fn copy_rest(&self, segment: &Segment, later: &[Offset], name: &str) -> Result<()> {
+        let copy = self.dir.folder.open(name, Access::Create)?;
+        let mut end = copy.size()?;
+        let later = later.iter().map(|base| (*base, 0));
+        for (base, from) in [(segment.base(), segment.size)].into_iter().chain(later) {
+            let file = self.dir.folder.open(&FileKind::Log.name(base), Access::Read)?;
+            let size = file.size()?;
+            for position in (from..size).step_by(COPY_BYTES as usize) {
+                let bytes = file.read_range(position, COPY_BYTES.min(size - position))?;
+                copy.write_at(&bytes, end)?;
+                end += bytes.len() as u64;
+            }
+        }
+        copy.sync().and_then(|()| self.dir.folder.sync())
     }
 
     /// The producers from which the replay starts, and their offset, up to which the segments then

@@ -30,6 +30,11 @@ impl FileKind {
         format!("{:020}.{}", base.0, self.extension())
     }
 
+    /// Of the copy of what recovery has cut off a segment. Nothing reads it.
+    pub(crate) fn cut_name(base: Offset) -> String {
+        Self::Log.name(base) + ".cut"
+    }
+
     pub(crate) fn parse(name: &str) -> Option<(Self, Offset)> {
         let (digits, extension) = name.split_once('.')?;
         let kind = Self::ALL.into_iter().find(|kind| kind.extension() == extension)?;

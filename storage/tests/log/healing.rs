@@ -150,8 +150,13 @@ fn a_start_tells_damage_past_the_last_sync_from_a_torn_write() {
         let mut owner = filled();
         fill_to(&mut owner, 75);
         flip(&owner, offset, bit);
+        let before = contents(&owner, ".log").concat();
         owner.reopen().unwrap();
         assert_eq!((owner.end(), owner.log.was_cut_at_damage()), (Offset(offset), true));
+        assert!([contents(&owner, ".log"), contents(&owner, ".cut")].concat().concat() == before);
+        owner.advance(1 << 40);
+        owner.retain().unwrap();
+        assert!(owner.files(".cut").is_empty());
     }
     let mut owner = filled();
     fill_to(&mut owner, 75);
