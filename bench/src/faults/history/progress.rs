@@ -8,7 +8,7 @@ use super::roster::{Client, Partition, Role};
 #[derive(Clone, Default)]
 pub struct Progress {
     audiences: HashMap<Process, String>,
-    /// Writes, transactions and offsets acknowledged, and records read, by each process alive.
+    /// Writes, ends of transactions and offsets acknowledged, and records read, by each live process.
     successes: HashMap<Process, u64>,
     /// Transactions and offsets committed by each audience.
     commits: HashMap<String, u64>,
@@ -46,6 +46,7 @@ impl Progress {
             Event::Committed | Event::Stored { .. } => {
                 *self.commits.entry(audience()).or_default() += 1;
             }
+            Event::Aborted => {}
             _ => return,
         }
         *self.successes.entry(process).or_default() += 1;
