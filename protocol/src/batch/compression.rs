@@ -4,10 +4,10 @@ use std::fmt;
 use std::io::{self, Read, Write};
 
 use bytes::{Buf, BufMut};
-use lz4_flex::frame::{BlockMode, BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
+use lz4_flex::frame::{BlockMode, BlockSize, FrameEncoder, FrameInfo};
 use zstd::zstd_safe::{self, DCtx};
 
-use super::{BatchHeader, RecordIter};
+use super::{BatchHeader, RecordIter, lz4};
 
 /// The magic of snappy-java's framing, then its version and oldest compatible version.
 const XERIAL_HEADER: &[u8; 16] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
@@ -65,7 +65,7 @@ impl Compression {
             Codec::None => return data,
             Codec::Gzip => gzip(&data, self.level),
             Codec::Snappy => xerial(&data),
-            Codec::Lz4 => lz4(&data),
+            Codec::Lz4 => lz4_frame(&data),
             // The one-shot form states the content size, which some clients need.
             Codec::Zstd => zstd::bulk::compress(&data, self.level.unwrap_or(0)),
         };
@@ -93,7 +93,7 @@ fn xerial(data: &[u8]) -> io::Result<Vec<u8>> {
 }
 
 /// Java reads independent blocks only.
-fn lz4(data: &[u8]) -> io::Result<Vec<u8>> {
+fn lz4_frame(data: &[u8]) -> io::Result<Vec<u8>> {
     let frame = FrameInfo::new().block_mode(BlockMode::Independent).block_size(BlockSize::Max64KB);
     let mut encoder = FrameEncoder::with_frame_info(frame, Vec::new());
     encoder.write_all(data)?;
@@ -110,35 +110,8 @@ pub enum DecompressError {
     Corrupt(String),
 }
 
-fn corrupt(cause: impl fmt::Display) -> DecompressError {
+pub(super) fn corrupt(cause: impl fmt::Display) -> DecompressError {
     DecompressError::Corrupt(cause.to_string())
-}
-
-/// Our decoder also takes legacy frames, linked blocks and frames without an end mark. Java's
-/// takes none of them, so one such batch in a log would stop its consumers for good.
-fn portable_lz4(frame: &[u8]) -> Result<&[u8], DecompressError> {
-    const MAGIC: &[u8] = b"\x04\x22\x4d\x18";
-    const INDEPENDENT_BLOCKS: u8 = 0x20;
-    const BLOCK_CHECKSUMS: u8 = 0x10;
-    const CONTENT_SIZE: u8 = 0x08;
-    const BLOCK_LENGTH_BITS: u32 = 0x7fff_ffff;
-
-    let Some([flags, _block_size, rest @ ..]) = frame.strip_prefix(MAGIC) else {
-        return Err(corrupt("the records are not an lz4 frame"));
-    };
-    if flags & INDEPENDENT_BLOCKS == 0 {
-        return Err(corrupt("the lz4 blocks are linked, and must be independent"));
-    }
-    let bytes_if = |flag, bytes| if flags & flag == 0 { 0 } else { bytes };
-    let header_end = bytes_if(CONTENT_SIZE, 8) + 1;
-    let mut blocks = rest.get(header_end..);
-    while let Some((length, rest)) = blocks.and_then(<[u8]>::split_first_chunk) {
-        match u32::from_le_bytes(*length) & BLOCK_LENGTH_BITS {
-            0 => return Ok(frame),
-            length => blocks = rest.get(length as usize + bytes_if(BLOCK_CHECKSUMS, 4)..),
-        }
-    }
-    Err(corrupt("the lz4 frame is truncated"))
 }
 
 /// Decompresses one batch at a time into a buffer that it reuses.
@@ -170,22 +143,19 @@ impl Decompressor {
         codec: Codec,
         data: &'a [u8],
     ) -> Result<&'a [u8], DecompressError> {
-        self.buffer.clear();
         let result = match codec {
             Codec::None => return Ok(data),
-            Codec::Gzip => self.drain(flate2::bufread::MultiGzDecoder::new(data)),
-            Codec::Snappy => self.snappy(data),
-            Codec::Lz4 => self.drain(FrameDecoder::new(portable_lz4(data)?)),
-            Codec::Zstd => self.zstd(data),
+            Codec::Gzip => self.refill(data, Self::gzip),
+            Codec::Snappy => self.refill(data, Self::snappy),
+            Codec::Lz4 => lz4::decompress(data, &mut self.buffer, self.limit),
+            Codec::Zstd => self.refill(data, Self::zstd),
         };
         // A failed call may have filled the buffer without saying so.
-        self.produced +=
-            if result.is_ok() { self.buffer.len() } else { self.buffer.capacity() } as u64;
-        result?;
-        if self.buffer.len() > self.limit {
-            return Err(DecompressError::TooLarge(self.limit));
+        self.produced += *result.as_ref().unwrap_or(&self.buffer.capacity()) as u64;
+        match result? {
+            length if length > self.limit => Err(DecompressError::TooLarge(self.limit)),
+            length => Ok(&self.buffer[..length]),
         }
-        Ok(&self.buffer)
     }
 
     pub(super) fn produced(&self) -> u64 {
@@ -199,8 +169,18 @@ impl Decompressor {
         }
     }
 
-    fn drain(&mut self, decoder: impl Read) -> Result<(), DecompressError> {
-        let mut bounded = decoder.take(self.limit as u64 + 1);
+    /// For the codecs that append to the buffer.
+    fn refill(
+        &mut self,
+        data: &[u8],
+        append: impl FnOnce(&mut Self, &[u8]) -> Result<(), DecompressError>,
+    ) -> Result<usize, DecompressError> {
+        self.buffer.clear();
+        append(self, data).map(|()| self.buffer.len())
+    }
+
+    fn gzip(&mut self, data: &[u8]) -> Result<(), DecompressError> {
+        let mut bounded = flate2::bufread::MultiGzDecoder::new(data).take(self.limit as u64 + 1);
         bounded.read_to_end(&mut self.buffer).map(drop).map_err(corrupt)
     }
 

@@ -3,6 +3,7 @@
 mod builder;
 mod compression;
 mod header;
+mod lz4;
 mod marker;
 mod record;
 mod validate;

@@ -3,11 +3,11 @@
 use std::io::Write;
 
 use fastrand::Rng;
-use lz4_flex::frame::{BlockMode, FrameEncoder, FrameInfo};
+use lz4_flex::frame::{BlockMode, BlockSize, FrameEncoder, FrameInfo};
 use spliceway_protocol::ErrorCode;
-use spliceway_protocol::batch::{BatchHeader, Codec, Compression};
+use spliceway_protocol::batch::{BatchHeader, Codec, Compression, Decompressor};
 
-use crate::{RULES, build, read, sample_records, validate, with_body};
+use crate::{LIMIT, RULES, build, read, sample_records, validate, with_body};
 
 /// Validates a batch whose records `compress` has framed, and checks that they read back.
 fn submit(codec: Codec, compress: impl Fn(&[u8]) -> Vec<u8>) -> Result<(), ErrorCode> {
@@ -92,4 +92,54 @@ fn lz4_that_java_cannot_read_is_refused() {
     let results =
         [submit(Codec::Lz4, linked), submit(Codec::Lz4, legacy), submit(Codec::Lz4, endless)];
     assert_eq!(results, [Err(ErrorCode::INVALID_RECORD); 3]);
+}
+
+#[test]
+fn lz4_blocks_of_any_size_and_ratio_are_read_into_one_buffer() {
+    let (mut rng, mut decompressor) = (Rng::with_seed(1), Decompressor::new(LIMIT));
+    for size in [BlockSize::Max64KB, BlockSize::Max256KB, BlockSize::Max1MB, BlockSize::Max4MB] {
+        for (length, largest) in [(0, 0), (300_000, 0), (70_000, 255), (10, 1), (140_000, 3)] {
+            let data: Vec<_> = (0..length).map(|_| rng.u8(..=largest)).collect();
+            let frame = lz4(FrameInfo::new().block_size(size), &data);
+            assert!(decompressor.decompress(Codec::Lz4, &frame).unwrap() == data);
+        }
+    }
+}
+
+#[test]
+fn an_lz4_frame_with_checksums_has_no_bit_to_spare() {
+    let data = b"abcdefgh".repeat(10);
+    let options = FrameInfo::new().block_checksums(true).content_checksum(true);
+    let frame = lz4(options.content_size(Some(data.len() as u64)), &data);
+    for bit in 0..frame.len() * 8 {
+        let mut flipped = frame.clone();
+        flipped[bit / 8] ^= 1 << (bit % 8);
+        assert!(Decompressor::new(LIMIT).decompress(Codec::Lz4, &flipped).is_err(), "bit {bit}");
+    }
+}
+
+#[test]
+fn only_the_last_lz4_block_may_be_empty() {
+    const END: &[u8] = &[0; 4];
+    const MORE: &[u8] = &[1, 0, 0, 0x80, b'x'];
+    for empty in [&[0, 0, 0, 0x80][..], &[1, 0, 0, 0, 0]] {
+        let ending_with = |tail: &[&[u8]]| {
+            submit(Codec::Lz4, |data| {
+                [ours(Codec::Lz4, data).strip_suffix(END).unwrap(), &tail.concat()].concat()
+            })
+        };
+        assert_eq!(ending_with(&[empty, END]), Ok(()));
+        assert_eq!(ending_with(&[empty, MORE, END]), Err(ErrorCode::INVALID_RECORD));
+    }
+}
+
+#[test]
+fn an_lz4_block_may_not_outgrow_its_frames_block_size() {
+    let one_block = |data: &[u8]| {
+        assert!(data.len() > 64 << 10);
+        let (empty, block) = (ours(Codec::Lz4, &[]), lz4_flex::block::compress(data));
+        let (header, end) = empty.split_at(empty.len() - 4);
+        [header, &(block.len() as u32).to_le_bytes(), &block, end].concat()
+    };
+    assert_eq!(submit(Codec::Lz4, one_block), Err(ErrorCode::INVALID_RECORD));
 }
