@@ -42,6 +42,17 @@ macro_rules! apis {
             }
         }
 
+        #[cfg(any(test, feature = "samples"))]
+        impl ApiKey {
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+
+            pub fn visit<V: crate::sample::Visitor>(self, visitor: V) -> V::Output {
+                match self {
+                    $(Self::$name => visitor.visit::<$request>(),)*
+                }
+            }
+        }
+
         $(impl Request for $request {
             const KEY: ApiKey = ApiKey::$name;
             type Response = $response;

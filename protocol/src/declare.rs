@@ -23,10 +23,11 @@ macro_rules! message {
             }
         }
 
-        #[cfg(test)]
-        impl $crate::tests::Sample for $name {
-            fn sample(rng: &mut fastrand::Rng) -> Self {
-                Self { $($field: $crate::tests::Sample::sample(rng),)* }
+        #[cfg(any(test, feature = "samples"))]
+        impl $crate::sample::Sample for $name {
+            fn sample_for(_: $crate::sample::Field, source: &mut impl $crate::sample::Source) -> Self {
+                let field = |name| $crate::sample::Field { owner: stringify!($name), name };
+                Self { $($field: $crate::sample::Sample::sample_for(field(stringify!($field)), source),)* }
             }
         }
 
@@ -124,10 +125,10 @@ macro_rules! codes {
             }
         }
 
-        #[cfg(test)]
-        impl $crate::tests::Sample for $name {
-            fn sample(rng: &mut fastrand::Rng) -> Self {
-                Self(rng.i8(..))
+        #[cfg(any(test, feature = "samples"))]
+        impl $crate::sample::Sample for $name {
+            fn sample_for(field: $crate::sample::Field, source: &mut impl $crate::sample::Source) -> Self {
+                Self($crate::sample::Sample::sample_for(field, source))
             }
         }
 

@@ -16,6 +16,8 @@ pub mod frame;
 pub mod group;
 mod ids;
 pub mod messages;
+#[cfg(any(test, feature = "samples"))]
+pub mod sample;
 pub mod sasl;
 #[cfg(test)]
 mod tests;

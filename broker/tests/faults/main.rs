@@ -7,6 +7,7 @@ mod back_pressure;
 mod bad_input;
 mod consumer;
 mod crashes;
+mod extremes;
 mod fetching;
 mod framing;
 mod limits;

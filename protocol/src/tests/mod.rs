@@ -1,19 +1,16 @@
-//! Checks of every message at every version. They live inside the crate because `message!` derives
-//! their [`Sample`]s.
+//! Checks of every message at every version.
 
 mod group;
 mod hostile;
 mod oracle;
-mod sample;
 mod transaction;
 
 use bytes::Bytes;
 use kafka_protocol::messages as theirs;
 use kafka_protocol::protocol::Request as TheirRequest;
 
-pub(crate) use sample::Sample;
-
 use crate::frame::{self, LENGTH_BYTES, RequestHeader};
+use crate::sample::Sample;
 use crate::{ApiKey, Request, messages};
 
 const CORRELATION_ID: i32 = 77;
@@ -54,8 +51,8 @@ fn check_every_api(mut check: impl Check) {
         ListPartitionReassignmentsRequest DescribeQuorumRequest UnregisterBrokerRequest
         AddRaftVoterRequest RemoveRaftVoterRequest SaslHandshakeRequest SaslAuthenticateRequest
     );
-    for api in (0..=i16::MAX).filter_map(ApiKey::from_wire) {
-        assert!(checked.contains(&api), "add {api:?} to the list above");
+    for api in ApiKey::ALL {
+        assert!(checked.contains(api), "add {api:?} to the list above");
     }
 }
 
