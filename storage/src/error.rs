@@ -44,6 +44,8 @@ pub enum Damage {
     Offsets { first: Offset, last: Offset, previous: Offset },
     #[error("the log ends at offset {end}, but was synced up to offset {synced}")]
     Missing { end: Offset, synced: Offset },
+    #[error("offset {0} is beyond any that a log can reach")]
+    Unreachable(Offset),
     #[error("{0}")]
     Content(String),
 }

@@ -5,7 +5,7 @@ use spliceway_protocol::batch::{BatchHeader, HEADER_BYTES, HeaderError};
 use spliceway_protocol::{LeaderEpoch, Offset};
 
 use super::{Admission, Append, Log, Roll};
-use crate::segment::MAX_SPAN;
+use crate::segment::{MAX_OFFSET, MAX_SPAN};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum CopyError {
@@ -62,7 +62,7 @@ impl Copies {
     fn checked(&self, position: usize, end: Offset) -> Result<Option<BatchHeader>, CopyError> {
         let Some(header) = self.header_at(position)? else { return Ok(None) };
         let (first, last) = (header.base_offset, header.last_offset());
-        if first < end || last < first {
+        if first < end || last < first || last >= MAX_OFFSET {
             return Err(CopyError::Offsets { first, last, end });
         }
         if first > end && !self.allows_gaps {

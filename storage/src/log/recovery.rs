@@ -17,7 +17,7 @@ use crate::data_dir::{Checkpoint, PartitionDir};
 use crate::disk::Access;
 use crate::epochs::Epochs;
 use crate::producers::{Producers, snapshot};
-use crate::segment::{FileKind, Flaw, Loader, Segment, SegmentFiles};
+use crate::segment::{FileKind, Flaw, Loader, MAX_OFFSET, Segment, SegmentFiles};
 use crate::{Damage, LogConfig, Result, StorageError, compaction};
 
 const COPY_BYTES: u64 = 1 << 20;
@@ -43,6 +43,7 @@ impl Log {
         compaction::recover(&dir)?;
         let Inventory { bases, mut snapshots, indexes } = take_inventory(&dir)?;
         let start = dir.checkpoint(Checkpoint::LogStart).unwrap_or_default();
+        check_reachable(&dir, start.max(bases.last().copied().unwrap_or_default()))?;
         let listed = dir.checkpoint(Checkpoint::RecoveryPoint);
         // A log of ours is listed before its first roll. Any other was copied here, or lost its
         // checkpoint, and its closed segments may have the gaps of compaction.
@@ -99,6 +100,14 @@ impl Log {
         }
         Ok(log)
     }
+}
+
+pub(super) fn check_reachable(dir: &PartitionDir, offset: Offset) -> Result<()> {
+    if offset <= MAX_OFFSET {
+        return Ok(());
+    }
+    let (path, damage) = (dir.folder.path().into(), Damage::Unreachable(offset));
+    Err(StorageError::Damaged { path, position: 0, damage })
 }
 
 /// The offsets in the names of a log's files.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use spliceway_protocol::Offset;
 
-use super::recovery::{Inventory, discard, take_inventory};
+use super::recovery::{Inventory, check_reachable, discard, take_inventory};
 use super::{Log, Stale};
 use crate::data_dir::{Checkpoint, PartitionDir};
 use crate::disk::{Access, Patience};
@@ -119,6 +119,9 @@ impl Rewind {
     /// The cut is durable on return. A crash before that leaves more of the log, but no hole.
     pub fn run(&self, now_ms: i64) -> Result<Log> {
         let dir = &self.dir;
+        if let Cut::Everything { start } = self.cut {
+            check_reachable(dir, start)?;
+        }
         if self.lowers_checkpoints {
             BELOW_THE_END.into_iter().for_each(|it| dir.lower_checkpoint(it, self.cut.kept()));
             dir.parent.save_checkpoints()?;

@@ -32,6 +32,10 @@ use crate::{Result, StorageError};
 /// Indexes hold positions and relative offsets as non-negative 32-bit integers.
 pub(crate) const MAX_SPAN: i64 = i32::MAX as i64;
 
+/// No log counts this far, so a later offset is damage. Refusing those leaves every log more room
+/// than it can fill before its offsets would stop at `i64::MAX`.
+pub(crate) const MAX_OFFSET: Offset = Offset(1 << 62);
+
 /// A clone is a view of the segment as it was, which another thread can read.
 #[derive(Clone)]
 pub(crate) struct Segment {

@@ -53,6 +53,7 @@ fn a_bad_copy_is_refused() {
     let mut refusal = |batch| owner.copy(bytes(&[batch]), LeaderEpoch(1)).unwrap().unwrap_err();
     assert_eq!(refusal(flipped), CopyError::Checksum(Offset(1)));
     assert!(matches!(refusal(at(0, 0)), CopyError::Offsets { .. }));
+    assert!(matches!(refusal(at(i64::MAX - 1, 0)), CopyError::Offsets { .. }));
     assert!(matches!(refusal(at(1, 2)), CopyError::Epoch { .. }));
     assert_eq!(owner.end(), Offset(1));
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use fastrand::Rng;
 use spliceway_protocol::{BrokerId, Offset, Uuid};
 use spliceway_storage::disk::Disk;
-use spliceway_storage::{Damage, Result, StorageError, inspect};
+use spliceway_storage::{CutPoint, Damage, Result, StorageError, inspect};
 
 use crate::fixtures::*;
 use crate::support::{DATA_DIR, Owner, for_each_seed};
@@ -111,6 +111,24 @@ fn a_damaged_log_start_is_never_ignored() {
     let path = Path::new(DATA_DIR).join("log-start-offset-checkpoint");
     spoil(&owner.disk, &path, |bytes| bytes.truncate(bytes.len() - 2));
     assert_eq!(refusal(&mut owner).0, path);
+}
+
+/// Offsets would stop there, and appends and rolls overwrite each other.
+#[test]
+fn a_log_at_the_last_offset_is_refused() {
+    let last = Offset(i64::MAX);
+    let start = Path::new(DATA_DIR).join("log-start-offset-checkpoint");
+    let segment = Owner::path(&format!("0{last}.log"));
+    for (file, content) in [(segment, String::new()), (start, format!("0\n1\nevents 0 {last}\n"))] {
+        let mut owner = filled();
+        owner.disk.set_content(&file, content.as_bytes());
+        assert_eq!(refusal(&mut owner).2, Damage::Unreachable(last));
+    }
+
+    let owner = filled();
+    let (disk, segments) = (owner.disk.clone(), owner.files(".log"));
+    assert!(owner.rewind(CutPoint::restart_at(last)).is_err());
+    assert!(segments.iter().all(|path| disk.content(path).is_some()));
 }
 
 #[test]
