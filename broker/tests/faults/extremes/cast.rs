@@ -8,7 +8,7 @@ use spliceway_protocol::messages::*;
 use spliceway_protocol::{ApiKey, ErrorCode, Producer, Uuid};
 
 use crate::harness::group_requests::Sender;
-use crate::harness::{Connection, Topic, requests};
+use crate::harness::{Connection, Topic, eventually, requests};
 
 /// Each is created again when it has been deleted.
 const TOPICS: [(&str, &[(&str, &str)]); 3] = [
@@ -70,6 +70,7 @@ impl Cast {
 
     pub fn refresh(&mut self) {
         let mut connection = Connection::open(self.address);
+        lift_quotas(&mut connection);
         let topics = TOPICS.map(|(name, settings)| requests::creatable(name, 2, settings));
         connection.ask(&requests::create_topics(topics));
         let described = connection.ask(&MetadataRequest::default()).topics.into_iter();
@@ -81,16 +82,16 @@ impl Cast {
         let name = rng.choice(TOPICS).unwrap().0;
         let topic = self.topics.iter().find(|topic| topic.name == name).cloned();
         let member = &self.members[match api {
-            ApiKey::JoinGroup | ApiKey::SyncGroup => rng.usize(..2),
+            ApiKey::JoinGroup => rng.usize(..2),
             ApiKey::ConsumerGroupHeartbeat => rng.usize(1..3),
             _ => rng.usize(..3),
         }];
         let newcomer = Sender::outsider(&member.group);
         let member = match (api, rng.u8(..4)) {
-            (ApiKey::ConsumerGroupHeartbeat, 0) => {
+            (ApiKey::ConsumerGroupHeartbeat, 0..3) => {
                 newcomer.called(&format!("m{}", rng.u8(..3))).in_generation(0)
             }
-            (_, 0) => newcomer,
+            (ApiKey::JoinGroup, 0..3) | (_, 0) => newcomer,
             _ => member.clone(),
         };
         let transactor = rng.usize(..TRANSACTIONAL_IDS.len());
@@ -102,7 +103,7 @@ impl Cast {
         }
     }
 
-    pub fn learn(&mut self, role: Role, response: &dyn Any) {
+    pub fn learn(&mut self, role: &mut Role, response: &dyn Any) {
         let member = self.members.iter_mut().find(|it| it.group == role.member.group).unwrap();
         let transactor = TRANSACTIONAL_IDS.iter().position(|id| *id == role.transactional_id);
         let producer = &mut self.producers[transactor.unwrap()];
@@ -110,10 +111,12 @@ impl Cast {
             && matches!(*error_code, ErrorCode::NONE | ErrorCode::MEMBER_ID_REQUIRED)
         {
             *member = member.called(&joined.member_id).in_generation(joined.generation_id);
+            role.member = member.clone();
         } else if let Some(beat @ ConsumerGroupHeartbeatResponse { member_id: Some(id), .. }) =
             response.downcast_ref()
         {
             *member = member.called(id).in_generation(beat.member_epoch);
+            role.member = member.clone();
         } else if let Some(&InitProducerIdResponse {
             producer_id: id @ 0.., producer_epoch, ..
         }) = response.downcast_ref()
@@ -124,5 +127,22 @@ impl Cast {
         {
             *producer = Producer::new(id, producer_epoch);
         }
+        role.producer = *producer;
     }
+}
+
+/// Returns once this broker knows of none.
+pub fn lift_quotas(connection: &mut Connection) {
+    eventually("the quotas are gone", || {
+        let lift = |DescribedQuotas { entity, values }| {
+            let removal = |QuotaValue { key, value }| QuotaEdit { key, value, remove: true };
+            QuotaAlteration { entity, ops: values.into_iter().map(removal).collect() }
+        };
+        let found = connection.ask(&DescribeClientQuotasRequest::default()).entries.unwrap();
+        let entries = found.into_iter().map(lift).collect();
+        connection
+            .ask(&AlterClientQuotasRequest { entries, validate_only: false })
+            .entries
+            .is_empty()
+    });
 }

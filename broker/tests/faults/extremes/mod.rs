@@ -47,7 +47,7 @@ fn seeds() -> Range<u64> {
 fn a_broker_outlasts_extreme_values() {
     for seed in seeds() {
         let mut broker = eager(Broker::builder()).start();
-        Storm::new(seed, vec![Door::Client(broker.address())]).rage(6);
+        Storm::new(seed, vec![Door::Client(broker.address())]).rage(4);
         assert_serves(&mut [broker.connect()], "before");
         broker.kill();
         broker.restart();
@@ -65,7 +65,7 @@ fn a_cluster_outlasts_extreme_values_on_both_ports() {
         let doors = NODES.into_iter().flat_map(|id| {
             [Door::Client(cluster.address(id)), Door::Node(id, cluster.cluster_address(id))]
         });
-        Storm::new(seed, doors.collect()).rage(4);
+        Storm::new(seed, doors.collect()).rage(3);
         assert_serves(&mut NODES.map(|id| cluster.connect(id)), "before");
         NODES.iter().for_each(|id| cluster.broker(*id).kill());
         cluster.restart(&NODES);
@@ -77,6 +77,7 @@ fn a_cluster_outlasts_extreme_values_on_both_ports() {
 /// The nodes are in the order of their ids.
 fn assert_serves(nodes: &mut [Connection], name: &str) {
     reset_broker_settings(nodes);
+    nodes.iter_mut().for_each(cast::lift_quotas);
     eventually_ok("every log can be read", || read_everything(nodes));
     for node in nodes.iter_mut() {
         eventually_ok("the coordinators have loaded", || {

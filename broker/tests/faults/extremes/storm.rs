@@ -13,23 +13,28 @@ use spliceway_protocol::messages::*;
 use spliceway_protocol::sample::{Sample, Visitor};
 use spliceway_protocol::{ApiKey, ErrorCode, Request};
 
-use super::cast::Cast;
+use super::cast::{Cast, Role};
 use super::values::Values;
 use crate::harness::{Connection, PATIENCE};
 
 /// How long a request that may wait for others gets, before its connection is dropped.
 const GLANCE: Duration = Duration::from_millis(30);
 
-/// These make the state that the others meet, and so come more often.
-const BUILDING: [(ApiKey, usize); 7] = [
-    (ApiKey::Produce, 4),
-    (ApiKey::SyncGroup, 3),
-    (ApiKey::ConsumerGroupHeartbeat, 20),
-    (ApiKey::InitProducerId, 2),
-    (ApiKey::AddPartitionsToTxn, 2),
-    (ApiKey::IncrementalAlterConfigs, 8),
-    (ApiKey::JoinGroup, 2),
-];
+/// Requests of one client in a row, which reach states that single ones rarely do.
+const PLOTS: [&[ApiKey]; 5] = {
+    use ApiKey::*;
+    [
+        &[JoinGroup, JoinGroup, SyncGroup, Heartbeat, OffsetCommit, DescribeGroups, JoinGroup],
+        &[ConsumerGroupHeartbeat, ConsumerGroupHeartbeat, OffsetCommit, ConsumerGroupHeartbeat],
+        &[InitProducerId, AddPartitionsToTxn, Produce, Produce, Fetch, EndTxn],
+        &[InitProducerId, AddOffsetsToTxn, TxnOffsetCommit, OffsetFetch, EndTxn],
+        &[IncrementalAlterConfigs, Produce, Produce, ListOffsets, Fetch],
+    ]
+};
+const PLAYS_PER_ROUND: usize = 12;
+
+/// After so many scenes, the cast is brought up to date.
+const SCENES_PER_ACT: usize = 30;
 
 /// If fewer APIs ever succeed, the requests are too wild to get past the first checks.
 const MIN_SUCCEEDING_APIS: usize = 35;
@@ -67,25 +72,35 @@ impl Storm {
         }
     }
 
-    /// Each round has every version of every API, in an order of its own.
+    /// Each round has every version of every API, and the plots, in an order of its own.
     pub fn rage(mut self, rounds: usize) {
-        let mut round = Vec::new();
-        for &api in ApiKey::ALL {
-            let times = BUILDING.iter().find(|it| it.0 == api).map_or(1, |it| it.1);
-            round.extend(api.versions().flat_map(|version| vec![(api, version); times]));
-        }
+        let mut sent = 0;
         for _ in 0..rounds {
-            self.rng.shuffle(&mut round);
-            for scene in round.chunks(50) {
+            for act in self.scenes().chunks(SCENES_PER_ACT) {
                 self.cast.refresh();
-                for &(api, version) in scene {
-                    api.visit(Gust { storm: &mut self, version });
+                for scene in act {
+                    let door = self.rng.usize(..self.doors.len());
+                    let mut role = self.cast.role(scene[0].0, &mut self.rng);
+                    for &(api, version) in scene {
+                        api.visit(Gust { storm: &mut self, door, role: &mut role, version });
+                    }
+                    sent += scene.len();
                 }
             }
         }
         let never = Vec::from_iter(ApiKey::ALL.iter().filter(|it| !self.succeeded.contains(it)));
-        println!("seed {}: {} requests; no success for {never:?}", self.seed, rounds * round.len());
+        println!("seed {}: {sent} requests; no success for {never:?}", self.seed);
         assert!(self.succeeded.len() >= MIN_SUCCEEDING_APIS);
+    }
+
+    fn scenes(&mut self) -> Vec<Vec<(ApiKey, i16)>> {
+        let singles = |&api: &ApiKey| api.versions().map(move |version| vec![(api, version)]);
+        let mut scenes: Vec<_> = ApiKey::ALL.iter().flat_map(singles).collect();
+        for plot in PLOTS.repeat(PLAYS_PER_ROUND) {
+            scenes.push(plot.iter().map(|&api| (api, self.rng.i16(api.versions()))).collect());
+        }
+        self.rng.shuffle(&mut scenes);
+        scenes
     }
 
     fn open(&mut self, door: Door) -> Connection {
@@ -119,6 +134,8 @@ impl Drop for Storm {
 /// One request.
 struct Gust<'a> {
     storm: &'a mut Storm,
+    door: usize,
+    role: &'a mut Role,
     version: i16,
 }
 
@@ -126,10 +143,8 @@ impl Visitor for Gust<'_> {
     type Output = ();
 
     fn visit<R: Request<Response: 'static> + Sample + 'static>(self) {
-        let Self { storm, version } = self;
-        let mut values = Values::new(storm.rng.fork(), &storm.cast, R::KEY);
-        let (request, role) = (R::sample(&mut values), values.into_role());
-        let at = storm.rng.usize(..storm.doors.len());
+        let Self { storm, door: at, role, version } = self;
+        let request = R::sample(&mut Values::new(storm.rng.fork(), &storm.cast, role));
         let door = storm.doors[at].0;
         storm.remember(format!("{door:?} v{version} {request:?}"));
 

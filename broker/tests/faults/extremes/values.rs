@@ -2,11 +2,11 @@
 
 use bytes::Bytes;
 use fastrand::Rng;
+use spliceway_protocol::Uuid;
 use spliceway_protocol::batch::{BatchBuilder, BatchHeader, Codec};
 use spliceway_protocol::group::{MemberAssignment, Subscription};
 use spliceway_protocol::messages::ResourceType;
 use spliceway_protocol::sample::{Field, Sample, Source};
-use spliceway_protocol::{ApiKey, Uuid};
 
 use super::cast::{Cast, Role};
 use crate::harness::now_ms;
@@ -47,7 +47,7 @@ const SETTING_VALUES: [&str; 24] = [
 pub struct Values<'a> {
     rng: Rng,
     cast: &'a Cast,
-    role: Role,
+    role: &'a Role,
     /// The percentage of values that are extreme.
     wildness: u8,
     /// A request gets one long array or string, or it would take long for good reasons.
@@ -57,13 +57,9 @@ pub struct Values<'a> {
 }
 
 impl<'a> Values<'a> {
-    pub fn new(mut rng: Rng, cast: &'a Cast, api: ApiKey) -> Self {
-        let (role, wildness) = (cast.role(api, &mut rng), rng.choice([0, 8, 8, 20, 50]).unwrap());
+    pub fn new(mut rng: Rng, cast: &'a Cast, role: &'a Role) -> Self {
+        let wildness = rng.choice([0, 0, 8, 8, 20, 50]).unwrap();
         Self { rng, cast, role, wildness, has_giant: false, resource_type: ResourceType::TOPIC }
-    }
-
-    pub fn into_role(self) -> Role {
-        self.role
     }
 
     fn is_extreme(&mut self) -> bool {
