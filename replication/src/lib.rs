@@ -27,6 +27,8 @@ pub use metadata::{
     Reassignment, Record, Registration, Rejection, ScramCredential, ScramMechanism, Topic,
     TopicChange, Users, WILDCARD,
 };
+#[cfg(feature = "fuzzing")]
+pub use quorum::fuzzing;
 pub use quorum::{
     Arrivals, Channel, Committed, Description, FatalError, FollowerStream, Guard, MemberChange,
     MemberError, MemberId, MemberStatus, OpenError, Peers, ProposeError, Quorum, Securing,

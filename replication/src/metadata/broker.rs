@@ -94,7 +94,7 @@ impl Image {
             Some(_) => Departure::Damaged,
             None => Departure::Wiped,
         };
-        self.last_broker_epoch.0 += 1;
+        self.last_broker_epoch.0 = self.last_broker_epoch.0.saturating_add(1);
         let (registration, epoch) = (registration.clone(), self.last_broker_epoch);
         self.brokers.insert(id, Broker { registration, epoch, state: BrokerState::Active });
         self.change_partitions_of(id, |change| change.restart(id, departure));

@@ -26,6 +26,8 @@ pub enum OpenError {
          the file from a backup"
     )]
     Damaged { path: PathBuf, position: u64, reason: &'static str },
+    #[error("{path} is damaged, though its checksums hold: {reason}")]
+    Inconsistent { path: PathBuf, reason: &'static str },
     #[error(
         "{path} belongs to node {stored}, not node {requested}: start with node id {stored}, or \
          choose another data directory"

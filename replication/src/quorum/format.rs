@@ -269,7 +269,24 @@ fn take_version_1_image(input: &mut &[u8]) -> Result<Image, Malformed> {
     image.policy = Stored::take(input)?;
     image.brokers = Stored::take(input)?;
     image.last_broker_epoch = Stored::take(input)?;
-    Vec::take(input)?.into_iter().for_each(|topic| image.put_topic(topic));
+    for topic in Vec::take(input)? {
+        check_topic(&image, &topic)?;
+        image.put_topic(topic);
+    }
     Vec::take(input)?.into_iter().for_each(|id| image.remember_removal(id));
     Ok(image)
+}
+
+/// What applying records keeps true, and the rules rely on.
+fn check_topic(image: &Image, topic: &Topic) -> Result<(), Malformed> {
+    if image.topic_by_id(topic.id).or(image.colliding_topic(&topic.name)).is_some() {
+        return Err("two topics have the same id or name");
+    }
+    let lacks_replicas = |it: &PartitionState| {
+        [&it.replicas, it.original(), it.target()].iter().any(|ids| ids.is_empty())
+    };
+    if topic.partitions.is_empty() || topic.partitions.iter().any(lacks_replicas) {
+        return Err("a topic has no partitions, or a partition no replicas");
+    }
+    Ok(())
 }

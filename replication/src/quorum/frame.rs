@@ -68,11 +68,15 @@ pub(super) fn encode_frame(member: MemberId, position: u64, items: &[Item]) -> i
     let mut frame = vec![0; FRAME_HEADER_BYTES];
     put_all(items.iter(), &mut frame);
     let (header, payload) = frame.split_at_mut(FRAME_HEADER_BYTES);
+    seal(header, payload, member, position).map(|()| frame)
+}
+
+fn seal(header: &mut [u8], payload: &[u8], member: MemberId, position: u64) -> io::Result<()> {
     let length = u32::try_from(payload.len()).map_err(|_| io::ErrorKind::FileTooLarge)?;
     let payload_crc = crc32c(payload);
     let fields = [length, payload_crc, frame_crc(member, position, length, payload_crc)];
     header.copy_from_slice(fields.map(u32::to_be_bytes).as_flattened());
-    Ok(frame)
+    Ok(())
 }
 
 pub(super) fn decode_file(file: &[u8]) -> Result<Contents, Unreadable> {
@@ -139,4 +143,18 @@ fn frame_crc(member: MemberId, position: u64, length: u32, payload_crc: u32) -> 
         &payload_crc.to_be_bytes(),
     ];
     fields.into_iter().fold(0, crc32c::crc32c_append)
+}
+
+/// Makes the checksums true, of the header and of each frame that fits.
+#[cfg(feature = "fuzzing")]
+pub(super) fn reseal(file: &mut [u8]) -> Option<()> {
+    let (header, crc) = file.get_mut(..HEADER_BYTES)?.split_last_chunk_mut()?;
+    *crc = crc32c(header).to_be_bytes();
+    let (member, mut position) = (decode_header(file).ok()?.1, HEADER_BYTES);
+    loop {
+        let (header, rest) = file[position..].split_at_mut_checked(FRAME_HEADER_BYTES)?;
+        let payload = rest.get(..u32::take(&mut &*header).ok()? as usize)?;
+        seal(header, payload, member, position as u64).ok()?;
+        position += FRAME_HEADER_BYTES + payload.len();
+    }
 }

@@ -3,10 +3,13 @@
 mod calls;
 mod channel;
 mod codec;
+mod consistency;
 mod elections;
 mod error;
 mod format;
 mod frame;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod joining;
 mod log_file;
 mod log_store;

@@ -13,7 +13,7 @@ use super::log_file::{Directory, LogFile};
 use super::types::{
     Entry, Item, LogId, MemberId, Membership, Payload, Snapshot, StorageResult, Vote,
 };
-use super::{FatalError, OpenError};
+use super::{FatalError, OpenError, consistency};
 use crate::Record;
 
 const DEFAULT_NODE_ID: BrokerId = BrokerId(1);
@@ -115,12 +115,12 @@ impl Store {
         }
         let (file, items) = LogFile::open(directory)?;
         let stored = file.member().node;
-        match node_id {
-            Some(requested) if requested != stored => {
-                Err(OpenError::WrongNodeId { path, stored, requested })
-            }
-            _ => Ok(Self::new(file, items)),
+        if let Some(requested) = node_id.filter(|requested| *requested != stored) {
+            return Err(OpenError::WrongNodeId { path, stored, requested });
         }
+        let store = Self::new(file, items);
+        let checked = consistency::check(&store.state());
+        checked.map(|()| store).map_err(|reason| OpenError::Inconsistent { path, reason })
     }
 
     pub fn new(file: LogFile, items: Vec<Item>) -> Self {

@@ -208,10 +208,14 @@ async fn a_followers_truncation_and_installed_snapshot_survive_a_restart() {
     assert_eq!(store.state().last_log_id(), Some(LogId::default()));
 
     let last = LogId::new(LeaderId::new(5, 2.into()), 100);
-    let mut sent = types::Snapshot { last_applied: Some(last), ..Default::default() };
+    let members = types::Membership::new(vec![[store.member()].into()], ());
+    let membership = types::StoredMembership::new(Some(LogId::default()), members);
+    let mut sent = types::Snapshot { last_applied: Some(last), membership, ..Default::default() };
+    sent.image.version = last.index;
     sent.image.apply(&register(&sent.image, NODE, false)).unwrap();
     sent.image.apply(&create(1, "t", 1)).unwrap();
     let Snapshot { meta, snapshot: image } = sent.clone().into();
+    store.save_vote(&types::Vote::new_committed(5, 2.into())).await.unwrap();
     store.purge(last).await.unwrap();
     StateMachine::new(store.clone()).install_snapshot(&meta, image).await.unwrap();
 

@@ -1,4 +1,5 @@
 mod cluster;
+mod consistency;
 mod disk;
 mod format;
 mod lifecycle;
