@@ -135,6 +135,7 @@ pub async fn serve(shard: Rc<Shard>, arrival: Arrival) -> io::Result<()> {
         // What came before the end, or before the bad request, still gets its answer.
         let _closing = connection.finish_produces().await;
         connection.inbox.pause();
+        let _closing = connection.send().await;
         peer.socket.settle().await;
     }
     match result {
@@ -224,6 +225,9 @@ impl Connection {
         self.cx.peer.socket.note_progress();
         self.count(header.api, began, self.cx.peer.socket.last_progress());
         self.send().await?;
+        if self.inbox.has_frame() {
+            engine::yield_if_late().await;
+        }
         Ok(self.cx.peer.login.as_ref().map_or(Ok(()), Login::check)?)
     }
 

@@ -9,7 +9,7 @@ use spliceway_storage::Region;
 use spliceway_storage::disk::Patience;
 
 use super::Peer;
-use crate::engine::{Pipes, Socket};
+use crate::engine::{self, Pipes, Socket};
 use crate::shard::Shard;
 
 /// Copied regions are sent whenever this much has gathered, so it is all that a stalled reader holds.
@@ -119,6 +119,7 @@ impl Sender<'_> {
         while done < region.len {
             if self.gathered.len() >= GATHER_BYTES {
                 self.send_gathered().await?;
+                engine::yield_if_late().await;
             }
             let (position, len) =
                 (region.position + done as u64, (region.len - done).min(GATHER_BYTES));

@@ -68,6 +68,13 @@ impl Reactor {
     }
 }
 
+/// For a task that could go on for long without having to wait.
+pub async fn yield_if_late() {
+    if load::wave_start().elapsed() >= MAX_WAVE {
+        executor::yield_now().await;
+    }
+}
+
 /// Keeps a read of the bell in the ring, so that ringing it ends the wait.
 async fn clear_bell(ring: Rc<Ring>, bell: Arc<Bell>) {
     let mut count = Vec::new();

@@ -26,8 +26,10 @@ use super::{sleep, spawn};
 const MIN_INTAKE_BYTES: usize = 256;
 const MAX_INTAKE_BYTES: usize = 4 << 10;
 
-/// The ring ends every wait at once for a peer that has stopped sending, so that one is polled.
-const HALF_CLOSED_PAUSE: Duration = Duration::from_millis(10);
+/// The ring ends every wait at once for a peer that has stopped sending, so that one is polled, at
+/// doubling intervals.
+const MIN_HALF_CLOSED_PAUSE: Duration = Duration::from_millis(5);
+const MAX_HALF_CLOSED_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct Stream {
     tcp: TcpStream,
@@ -159,8 +161,10 @@ impl Stream {
     /// Waits for room. A socket that gains room has sent something.
     pub(super) async fn writable(self: &Rc<Self>) -> io::Result<()> {
         let conclusive = PollFlags::OUT | PollFlags::ERR | PollFlags::HUP;
+        let mut pause = MIN_HALF_CLOSED_PAUSE;
         while !self.ring.ready(self.clone(), PollFlags::OUT).await?.intersects(conclusive) {
-            sleep(HALF_CLOSED_PAUSE).await;
+            sleep(pause).await;
+            pause = MAX_HALF_CLOSED_PAUSE.min(2 * pause);
         }
         self.last_progress.set(Instant::now());
         Ok(())

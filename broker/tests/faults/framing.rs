@@ -105,6 +105,19 @@ fn a_truncated_frame_stores_nothing() {
 }
 
 #[test]
+fn what_came_before_a_fatal_request_is_answered() {
+    let broker = Broker::start();
+    let mut connection = broker.connect();
+    let topic = connection.create_topic("target", 1, &[]);
+    let astray = requests::produce(&topic, 1, records::batch(["astray"]).to_bytes());
+    let fatal = encode(VERSION, &ProduceRequest { acks: 0, ..astray });
+    let frames = [produce_frame(&topic, b"good"), fatal.clone(), fatal];
+    connection.stream().write_all(&frames.concat()).unwrap();
+    assert_eq!(next_offset(&mut connection), 0);
+    assert_eq!(read_until_closed(connection.stream()), []);
+}
+
+#[test]
 fn a_frame_may_trickle_in() {
     let broker = Broker::start();
     let mut connection = broker.connect();

@@ -20,9 +20,9 @@ use std::rc::Rc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use io_uring::IoUring;
 use io_uring::squeue::Entry;
 use io_uring::types::{Fd, SubmitArgs, Timespec};
+use io_uring::{EnterFlags, IoUring};
 use slab::Slab;
 
 use super::stream::Stream;
@@ -81,7 +81,11 @@ impl Ring {
     pub(super) fn wait(&self, timeout: Option<Duration>) {
         let timeout = timeout.map(Timespec::from);
         let args = timeout.iter().fold(SubmitArgs::new(), SubmitArgs::timespec);
-        expect_entered(self.inner.borrow().uring.submitter().submit_with_args(1, &args));
+        let uring = &self.inner.borrow().uring;
+        // Or an idle core would count as waiting for a disk, since the bell is always being read.
+        let mut flags = EnterFlags::empty();
+        flags.set(EnterFlags::NO_IOWAIT, uring.params().is_feature_no_iowait());
+        expect_entered(uring.submitter().submit_with_args_and_flags(1, &args, flags));
     }
 
     /// Queues entries that are adjacent, as a link needs, and returns their keys.
