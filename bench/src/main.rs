@@ -41,7 +41,7 @@ enum Command {
     Transactions(compare::Transactions),
     /// Run a cluster under load and random faults, and check what its clients saw
     Faults(faults::Faults),
-    /// Print a saved comparison as Markdown
+    /// Print a saved comparison as Markdown, or draw it
     Report(compare::ShowReport),
     #[command(hide = true)]
     Floor(floor::Floor),

@@ -105,7 +105,12 @@ fn compare_saves_what_it_prints_and_cleans_up() {
     assert_eq!(row["runs"]["floor"].as_array().unwrap().len(), 2);
     let file = NamedTempFile::new().unwrap();
     serde_json::to_writer(&file, &saved).unwrap();
-    assert_eq!(stdout_of(bench("report").arg(file.path())), printed);
+    let page = NamedTempFile::new().unwrap();
+    assert_eq!(stdout_of(bench("report --html").args([page.path(), file.path()])), printed);
+    let drawn = std::fs::read_to_string(&page).unwrap();
+    assert!(drawn.contains("<h3>fetch-backlog</h3>\n<svg"), "{drawn}");
+    let complaint = complaint_of(bench("report --chart").args([page.path(), file.path()]));
+    assert!(complaint.contains("needs a row with both"), "{complaint}");
 }
 
 #[test]
@@ -170,6 +175,7 @@ fn the_replicated_row_checks_three_brokers_and_reports_latency() {
         let run = &row["runs"][side][0];
         assert_eq!(row[side], run["per_cpu_second"]);
         assert!(run["details"]["p99 ms"].as_f64().unwrap() > 0.0, "{run}");
+        assert_eq!(run["latency_ms"][8][0], 0.9);
     }
 }
 

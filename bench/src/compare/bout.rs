@@ -242,6 +242,7 @@ fn work_done(workload: Workload, outcome: &Outcome) -> f64 {
 /// Returns the 99th percentile.
 fn note_latency(sample: &mut Sample, tally: &Tally) -> f64 {
     let latency = tally.latency_ms();
+    sample.latency_ms = tally.latency_curve_ms();
     sample.note("p50 ms", latency.p50);
     sample.note("p99 ms", latency.p99);
     sample.note("p99.9 ms", latency.p999);

@@ -31,14 +31,14 @@ pub fn brief(row: &Row) -> String {
 }
 
 /// Puts its variants in the place of a row that has some.
-fn expand(rows: &[Row]) -> impl Iterator<Item = &Row> {
+pub fn expand(rows: &[Row]) -> impl Iterator<Item = &Row> {
     rows.iter().flat_map(|row| match &row.variants[..] {
         [] => std::slice::from_ref(row),
         variants => variants,
     })
 }
 
-fn introduction(Report { machine, versions, method, .. }: &Report) -> String {
+pub fn introduction(Report { machine, versions, method, .. }: &Report) -> String {
     format!(
         "{}\n\
          Broker cores: {}. Generator cores: {}. Runs of each side: {}, each up to {} s or {} MiB.\n\
@@ -126,7 +126,7 @@ pub fn failures(failures: &[Failure]) -> String {
     failures.iter().map(|it| format!("- `{}`: {}\n", it.name, first_line(&it.error))).collect()
 }
 
-fn verdict(row: &Row) -> String {
+pub fn verdict(row: &Row) -> String {
     let verdict = match row.verdict {
         Some(Verdict::Met) => "met",
         Some(Verdict::NearFloor) => "met: within 15% of a floor that misses it",
@@ -155,7 +155,7 @@ fn median(figures: &Figures, side: Side) -> String {
     }
 }
 
-fn times(ratio: Option<f64>) -> String {
+pub fn times(ratio: Option<f64>) -> String {
     ratio.map_or(ABSENT.into(), |ratio| format!("{}×", figure(ratio)))
 }
 

@@ -14,6 +14,7 @@ mod ledger;
 mod markdown;
 mod node;
 mod options;
+mod page;
 pub mod process;
 mod profile;
 pub mod programs;
@@ -42,7 +43,7 @@ pub use transactions::Transactions;
 use crate::interrupt;
 use crate::workload::Workload;
 use options::Options;
-use report::{Failure, Report, save_json};
+use report::{Failure, Report, save_json, write};
 use rig::Rig;
 use rows::{CLIENT_RUNS, ClientRun};
 use stable::Stable;
@@ -62,6 +63,9 @@ pub struct Compare {
     /// Write the results to this file, again after each row
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Write them as a page with charts too [default: NAME.html, with --json NAME.json]
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// Confirm with Kafka's ProducerPerformance and with kcat
     /// [default: also, or skip with --quick or --workload]
     #[arg(long)]
@@ -82,7 +86,14 @@ impl Compare {
         let tasks = self.tasks();
         let rig = Rig::new(self.options)?;
         let mut report = Report::new(&rig)?;
-        let save = |report: &Report| self.json.iter().try_for_each(|path| save_json(report, path));
+        // The JSON may go to a pipe or a device, which nothing belongs beside.
+        let named =
+            self.json.as_ref().filter(|path| path.extension().is_some_and(|it| it == "json"));
+        let html = self.html.or_else(|| Some(named?.with_extension("html")));
+        let save = |report: &Report| {
+            html.iter().try_for_each(|path| write(path, &page::document(report)))?;
+            self.json.iter().try_for_each(|path| save_json(report, path))
+        };
         save(&report)?;
         let mut stable = Stable::default();
         for task in tasks.into_iter().take_while(|_| !interrupt::requested()) {

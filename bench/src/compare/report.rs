@@ -7,11 +7,11 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::host::Machine;
-use super::markdown;
 use super::programs::Programs;
 use super::rig::{Placement, Rig};
 use super::row::Row;
 use super::sample::Side;
+use super::{markdown, page};
 
 const FORMAT: u64 = 1;
 
@@ -93,14 +93,23 @@ impl Report {
 }
 
 pub fn save_json(report: &impl Serialize, path: &Path) -> Result<()> {
-    let json = serde_json::to_string_pretty(report)? + "\n";
-    fs::write(path, json).with_context(|| format!("cannot write {}", path.display()))
+    write(path, &(serde_json::to_string_pretty(report)? + "\n"))
+}
+
+pub fn write(path: &Path, text: &str) -> Result<()> {
+    fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
 }
 
 #[derive(clap::Args)]
 pub struct ShowReport {
     /// What `compare --json` wrote
     file: PathBuf,
+    /// Write it as a page with charts too
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Write the chart of all ratios, as SVG
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
 }
 
 impl ShowReport {
@@ -108,6 +117,11 @@ impl ShowReport {
         let report = fs::read_to_string(&self.file).map_err(anyhow::Error::from);
         let report = report.and_then(|json| Report::parse(&json));
         let report = report.with_context(|| format!("cannot read {}", self.file.display()))?;
+        self.html.iter().try_for_each(|path| write(path, &page::document(&report)))?;
+        if let Some(path) = &self.chart {
+            let chart = page::ratio_chart(&report.workloads);
+            write(path, &chart.context("the chart needs a row with both Spliceway and Kafka")?)?;
+        }
         print!("{}", markdown::document(&report));
         Ok(())
     }

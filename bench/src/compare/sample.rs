@@ -44,6 +44,9 @@ pub struct Sample {
     /// How busy the generator's busiest thread was, from 0 to 1.
     pub generator_cpu: Option<f64>,
     pub details: BTreeMap<String, f64>,
+    /// Quantiles, each with its latency.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub latency_ms: Vec<(f64, f64)>,
 }
 
 impl Sample {

@@ -50,8 +50,19 @@ impl Tally {
         }
     }
 
+    fn ms_at(&self, quantile: f64) -> f64 {
+        self.latency_nanos.value_at_quantile(quantile) as f64 / 1e6
+    }
+
+    /// Eight quantiles for each nine, up to 99.99% or as far as there are samples to tell.
+    pub fn latency_curve_ms(&self) -> Vec<(f64, f64)> {
+        let tails = (0..=32).map(|step| 10f64.powf(f64::from(-step) / 8.0));
+        let known = tails.take_while(|tail| tail * self.latency_nanos.len() as f64 >= 1.0);
+        known.map(|tail| (1.0 - tail, self.ms_at(1.0 - tail))).collect()
+    }
+
     pub fn latency_ms(&self) -> Percentiles {
-        let at = |quantile| self.latency_nanos.value_at_quantile(quantile) as f64 / 1e6;
+        let at = |quantile| self.ms_at(quantile);
         Percentiles { p50: at(0.5), p90: at(0.9), p99: at(0.99), p999: at(0.999), max: at(1.0) }
     }
 }

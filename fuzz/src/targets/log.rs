@@ -63,7 +63,7 @@ pub fn with_true_crcs(batches: &[u8]) -> Vec<u8> {
 }
 
 /// Any of this may find damage, and must then say so. That takes the log out of service.
-pub fn exercise(mut owner: Owner) {
+pub fn exercise(owner: Owner) {
     read(&owner);
     let _damage = heal(owner).and_then(|mut owner| {
         write(&mut owner)?;
