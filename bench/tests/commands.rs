@@ -114,6 +114,34 @@ fn compare_saves_what_it_prints_and_cleans_up() {
 }
 
 #[test]
+fn compare_measures_brokers_that_are_already_running() {
+    let (ours, theirs, results) = (Floor::start(), Floor::start(), TempDir::new().unwrap());
+    let at = format!("compare --spliceway-at {} --kafka-at {}", ours.address, theirs.address);
+    let file = results.path().join("results.json");
+    let briefly = "--quick --seconds 0.05 --warm-up 0.01 --max-bytes 2MiB --json";
+    let rows = "--workload produce-bulk --workload fetch-backlog --workload latency";
+    let printed = stdout_of(bench(&format!("{at} {rows} {briefly}")).arg(&file));
+
+    let saved: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+    assert_eq!(saved["method"]["addresses"]["kafka"], *theirs.address);
+    for (row, unit) in saved["workloads"].as_array().unwrap().iter().zip(["MB/s", "GB/s", "p99 ms"])
+    {
+        assert!(row["ratio"].is_f64() && row["unit"] == unit, "{row}");
+        assert!(row["runs"]["kafka"][0]["broker_cpu"].is_null(), "{row}");
+    }
+    assert_eq!(stdout_of(bench("report").arg(&file)), printed);
+    assert!(std::fs::read_to_string(file.with_extension("html")).unwrap().contains("<polyline"));
+    for (more, cause) in [
+        ("--workload memory", "memory needs brokers that the comparison has started"),
+        ("--workload replicated", "at least 3 brokers"),
+        ("--dir /tmp", "cannot be used with"),
+    ] {
+        let complaint = complaint_of(&mut bench(&format!("{at} {more}")));
+        assert!(complaint.contains(cause), "{complaint}");
+    }
+}
+
+#[test]
 fn in_fanout_every_consumer_gets_every_record() {
     let mut compare = bench("compare --only floor --workload fanout --quick --seconds 0.095");
     let (_, saved) = results_of(&mut compare);

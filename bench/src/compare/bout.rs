@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use super::broker::Broker;
 use super::host;
 use super::ledger::{Ledger, discard};
+use super::options::Options;
 use super::rig::{Placement, Rig};
 use super::sample::{Meter, Sample, Side};
 use crate::cluster::{Edge, Topic};
@@ -51,8 +52,28 @@ impl From<Workload> for Load {
 
 impl Load {
     /// What the generator may send in a run, so that all replicas together keep to the limit.
-    fn max_bytes(self, rig: &Rig) -> usize {
-        rig.options.max_bytes() / self.workload.replicas()
+    fn max_bytes(self, options: &Options) -> usize {
+        options.max_bytes() / self.workload.replicas()
+    }
+
+    pub fn pace(self, options: &Options, duration: Duration) -> Pace {
+        Pace { duration, rate: self.rate, max_bytes: self.max_bytes(options), one_lap: false }
+    }
+
+    /// Its producers and their readers, ready for a run.
+    pub fn connect(self, topic: Topic, threads: usize) -> Result<(Ledger, Generator)> {
+        let mut generator = match self.workload.tail_readers() {
+            0 => Generator::producing(&topic, self.producers, threads)?,
+            readers => Generator::round_trip(&topic, self.producers, readers)?,
+        };
+        // A producer's first write to a partition costs more than the rest, and is not timed.
+        let lead_in = match self.workload {
+            Workload::Drain => Pace { max_bytes: DRAIN_PREFILL_BYTES, ..Pace::UNLIMITED },
+            _ => Pace::ONE_LAP,
+        };
+        let mut ledger = Ledger::new(topic, self.producers.payload);
+        ledger.run(&mut generator, lead_in, |_| {})?;
+        Ok((ledger, generator))
     }
 
     /// One whole measurement of a paused broker.
@@ -99,19 +120,10 @@ impl<'a> Bout<'a> {
             let generator = Generator::consuming(&ledger.topic, shape, threads)?;
             (ledger, generator)
         } else {
-            let topic = broker.new_topic(workload.partitions(), workload.topic_configs())?;
-            let mut generator = match workload.tail_readers() {
-                0 => Generator::producing(&topic, load.producers, threads)?,
-                readers => Generator::round_trip(&topic, load.producers, readers)?,
-            };
-            // A producer's first write to a partition costs more than the rest, and is not timed.
-            let lead_in = match workload {
-                Workload::Drain => Pace { max_bytes: DRAIN_PREFILL_BYTES, ..Pace::UNLIMITED },
-                _ => Pace::ONE_LAP,
-            };
-            let mut ledger = Ledger::new(topic, load.producers.payload);
-            ledger.run(&mut generator, lead_in, |_| {})?;
-            (ledger, generator)
+            load.connect(
+                broker.new_topic(workload.partitions(), workload.topic_configs())?,
+                threads,
+            )?
         };
         broker.settle(Duration::from_millis(500))?;
         Ok(Self { rig, broker, load, ledger, generator, cold })
@@ -120,7 +132,7 @@ impl<'a> Bout<'a> {
     /// Whether another run could take the topic far past the limit on bytes.
     pub fn is_full(&self) -> bool {
         self.load.workload != Workload::FetchBacklog
-            && self.ledger.wire_bytes > self.load.max_bytes(self.rig) / 2
+            && self.ledger.wire_bytes > self.load.max_bytes(&self.rig.options) / 2
     }
 
     pub fn run(&mut self, duration: Duration) -> Result<Sample> {
@@ -151,8 +163,7 @@ impl<'a> Bout<'a> {
 
     fn run_generator(&mut self, duration: Duration) -> Result<Sample> {
         let (workload, broker) = (self.load.workload, self.broker);
-        let max_bytes = self.load.max_bytes(self.rig);
-        let pace = Pace { duration, rate: self.load.rate, max_bytes, one_lap: false };
+        let pace = self.load.pace(&self.rig.options, duration);
         let mut peak_bytes = broker.resident_bytes()?;
         let meter = Meter::start(broker)?;
         let outcome = self.ledger.run(&mut self.generator, pace, |_| {
@@ -195,8 +206,8 @@ impl<'a> Bout<'a> {
     /// Flat out, a latency would only be the generator's window divided by the rate.
     fn time_writes(&mut self, rate: f64, sample: &mut Sample) -> Result<()> {
         self.broker.settle(Duration::from_millis(500))?;
-        let (duration, max_bytes) = (self.rig.options.run_length(), self.load.max_bytes(self.rig));
-        let pace = Pace { duration, rate: Some(rate), max_bytes, one_lap: false };
+        let options = &self.rig.options;
+        let pace = Pace { rate: Some(rate), ..self.load.pace(options, options.run_length()) };
         let outcome = self.ledger.run(&mut self.generator, pace, |_| {})?;
         note_latency(sample, &outcome.tallies.produced);
         Ok(())
@@ -224,7 +235,7 @@ const DISK_READS: &str = "disk reads MB/s";
 const DELETED: &str = "records deleted";
 
 /// In the unit of the row's rate.
-fn work_done(workload: Workload, outcome: &Outcome) -> f64 {
+pub fn work_done(workload: Workload, outcome: &Outcome) -> f64 {
     let (produced, consumed) = (&outcome.tallies.produced, &outcome.tallies.consumed);
     match workload {
         Workload::FetchBacklog => consumed.bytes as f64 / (1000.0 * MB),
@@ -240,7 +251,7 @@ fn work_done(workload: Workload, outcome: &Outcome) -> f64 {
 }
 
 /// Returns the 99th percentile.
-fn note_latency(sample: &mut Sample, tally: &Tally) -> f64 {
+pub fn note_latency(sample: &mut Sample, tally: &Tally) -> f64 {
     let latency = tally.latency_ms();
     sample.latency_ms = tally.latency_curve_ms();
     sample.note("p50 ms", latency.p50);
@@ -251,13 +262,18 @@ fn note_latency(sample: &mut Sample, tally: &Tally) -> f64 {
 
 /// A topic that is on the disk and in the page cache, so that no writeback runs beside its readers.
 fn write_backlog(rig: &Rig, broker: &Broker) -> Result<Ledger> {
-    let (workload, max_bytes) =
-        (Workload::FetchBacklog, BACKLOG_BYTES.min(rig.options.max_bytes()));
-    let topic = broker.new_topic(workload.partitions(), &[])?;
-    let mut generator = Generator::producing(&topic, workload.producers(), 1)?;
-    let mut ledger = Ledger::new(topic, workload.producers().payload);
-    ledger.run(&mut generator, Pace { max_bytes, ..Pace::UNLIMITED }, |_| {})?;
+    let topic = broker.new_topic(Workload::FetchBacklog.partitions(), &[])?;
+    let ledger = fill_backlog(topic, &rig.options)?;
     host::sync_file_system(&broker.data_dir())?;
+    Ok(ledger)
+}
+
+pub fn fill_backlog(topic: Topic, options: &Options) -> Result<Ledger> {
+    let producers = Workload::FetchBacklog.producers();
+    let mut generator = Generator::producing(&topic, producers, 1)?;
+    let mut ledger = Ledger::new(topic, producers.payload);
+    let max_bytes = BACKLOG_BYTES.min(options.max_bytes());
+    ledger.run(&mut generator, Pace { max_bytes, ..Pace::UNLIMITED }, |_| {})?;
     Ok(ledger)
 }
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fmt, io};
 
 use anyhow::{Context, Result, ensure};
 use crc32c::Crc32cWriter;
@@ -76,6 +76,12 @@ impl Machine {
             broker_cores,
             generator_cores,
         })
+    }
+}
+
+impl fmt::Display for Machine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, {:.0} GiB, Linux {}", self.cpu, self.memory_gib, self.kernel)
     }
 }
 

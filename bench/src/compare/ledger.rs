@@ -42,9 +42,20 @@ impl Ledger {
         Ok(outcome)
     }
 
-    /// Checks that the offsets add up, and that the last batches of some partitions are as sent.
-    /// In a cluster, every node must hold the same bytes.
+    /// Checks the records. In a cluster, every node must hold the same bytes.
     pub fn verify(&self, broker: &Broker) -> Result<()> {
+        self.verify_records()?;
+        if broker.nodes().len() > 1 && broker.side() != Side::Floor {
+            // A leader that had dropped a follower would have done less work for its figure.
+            let whole = broker.session()?.is_in_sync(&self.topic.name, broker.nodes().len())?;
+            ensure!(whole, "a replica fell out of sync");
+            node::compare_replicas(broker.nodes(), &self.topic)?;
+        }
+        Ok(())
+    }
+
+    /// Checks that the offsets add up, and that the last batches of some partitions are as sent.
+    pub fn verify_records(&self) -> Result<()> {
         let ends = self.topic.offsets(Edge::End)?;
         let (stored, acknowledged) =
             (ends.values().map(|end| end.0 as u64).sum::<u64>(), self.records);
@@ -63,12 +74,6 @@ impl Ledger {
                 intact && batch.header.next_offset() == end && self.payload.matches(&batch),
                 "the last batch of partition {partition} is not what was sent"
             );
-        }
-        if broker.nodes().len() > 1 && broker.side() != Side::Floor {
-            // A leader that had dropped a follower would have done less work for its figure.
-            let whole = broker.session()?.is_in_sync(&self.topic.name, broker.nodes().len())?;
-            ensure!(whole, "a replica fell out of sync");
-            node::compare_replicas(broker.nodes(), &self.topic)?;
         }
         Ok(())
     }

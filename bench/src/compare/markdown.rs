@@ -39,12 +39,16 @@ pub fn expand(rows: &[Row]) -> impl Iterator<Item = &Row> {
 }
 
 pub fn introduction(Report { machine, versions, method, .. }: &Report) -> String {
+    let placement = match method.addresses.is_empty() {
+        true => format!("{}\nBroker cores: {}.", versions.on(machine), machine.broker_cores.list()),
+        false => {
+            let each = method.addresses.iter().map(|(side, at)| format!("{side} at {at}"));
+            format!("{}, with the generator on {machine}.", Vec::from_iter(each).join(" and "))
+        }
+    };
     format!(
-        "{}\n\
-         Broker cores: {}. Generator cores: {}. Runs of each side: {}, each up to {} s or {} MiB.\n\
+        "{placement} Generator cores: {}. Runs of each side: {}, each up to {} s or {} MiB.\n\
          Figures are medians, with the range of the runs in brackets. A ratio is times better than Kafka.",
-        versions.on(machine),
-        machine.broker_cores.list(),
         machine.generator_cores.list(),
         method.runs,
         method.seconds,

@@ -1,8 +1,9 @@
 //! The comparison with Apache Kafka. `docs/benchmarks.md` gives the method.
 //!
 //! A row (`rows`) takes samples (`sample`) of brokers (`broker`) that are paused except during
-//! their own runs (`bout`). `row` turns the samples into a verdict. `failover`, `groups` and
-//! `transactions` are commands of their own, on the same nodes (`node`).
+//! their own runs (`bout`). `row` turns the samples into a verdict, and `markdown` and `page` show
+//! it. `remote` samples brokers that others run. `failover`, `groups` and `transactions` are
+//! commands of their own, on the same nodes (`node`).
 
 mod bout;
 mod broker;
@@ -18,6 +19,7 @@ mod page;
 pub mod process;
 mod profile;
 pub mod programs;
+mod remote;
 mod report;
 mod rig;
 mod row;
@@ -43,8 +45,10 @@ pub use transactions::Transactions;
 use crate::interrupt;
 use crate::workload::Workload;
 use options::Options;
+use remote::Addresses;
 use report::{Failure, Report, save_json, write};
 use rig::Rig;
+use row::Row;
 use rows::{CLIENT_RUNS, ClientRun};
 use stable::Stable;
 
@@ -60,18 +64,36 @@ pub struct Compare {
     /// Run only this row; may be repeated
     #[arg(long, value_name = "NAME")]
     workload: Vec<Workload>,
+    #[command(flatten)]
+    files: Files,
+    /// Confirm with Kafka's ProducerPerformance and with kcat
+    /// [default: also, or skip with --quick or --workload]
+    #[arg(long)]
+    clients: Option<Clients>,
+    #[command(flatten)]
+    addresses: Addresses,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Args)]
+struct Files {
     /// Write the results to this file, again after each row
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
     /// Write them as a page with charts too [default: NAME.html, with --json NAME.json]
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
-    /// Confirm with Kafka's ProducerPerformance and with kcat
-    /// [default: also, or skip with --quick or --workload]
-    #[arg(long)]
-    clients: Option<Clients>,
-    #[command(flatten)]
-    options: Options,
+}
+
+impl Files {
+    fn save(&self, report: &Report) -> Result<()> {
+        // The JSON may go to a pipe or a device, which nothing belongs beside.
+        let named = self.json.as_ref().filter(|it| it.extension().is_some_and(|it| it == "json"));
+        let html = self.html.clone().or_else(|| Some(named?.with_extension("html")));
+        html.iter().try_for_each(|path| write(path, &page::document(report)))?;
+        self.json.iter().try_for_each(|path| save_json(report, path))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -83,38 +105,39 @@ enum Task {
 impl Compare {
     pub fn run(self) -> Result<()> {
         warn_of_debug_build();
+        if let Some(remote) = self.addresses.reach(&self.options)? {
+            self.workload.iter().try_for_each(|&workload| remote.admit(workload))?;
+            let tasks = self.workloads().filter(|&it| remote.admit(it).is_ok()).map(Task::Workload);
+            let report = Report::for_remote(&remote, &self.options)?;
+            return run_all(tasks, report, &self.files, |task| match task {
+                Task::Workload(workload) => remote.measure(workload),
+                Task::Client(_) => unreachable!("there are only workloads"),
+            });
+        }
         let tasks = self.tasks();
         let rig = Rig::new(self.options)?;
-        let mut report = Report::new(&rig)?;
-        // The JSON may go to a pipe or a device, which nothing belongs beside.
-        let named =
-            self.json.as_ref().filter(|path| path.extension().is_some_and(|it| it == "json"));
-        let html = self.html.or_else(|| Some(named?.with_extension("html")));
-        let save = |report: &Report| {
-            html.iter().try_for_each(|path| write(path, &page::document(report)))?;
-            self.json.iter().try_for_each(|path| save_json(report, path))
-        };
-        save(&report)?;
         let mut stable = Stable::default();
-        for task in tasks.into_iter().take_while(|_| !interrupt::requested()) {
-            task.run(&rig, &mut stable, &mut report);
-            save(&report)?;
-        }
-        print!("{}", markdown::document(&report));
-        interrupt::check()?;
-        ensure!(report.failures.is_empty(), "{} of the rows failed", report.failures.len());
-        Ok(())
+        run_all(tasks, Report::new(&rig)?, &self.files, |task| {
+            let row = match task {
+                Task::Workload(workload) => rows::measure(&rig, &mut stable, workload),
+                Task::Client(run) => run.measure(&rig, &mut stable),
+            };
+            // A failed run may have left its topic behind, or its broker unwell.
+            row.inspect_err(|_| stable = Stable::default())
+        })
+    }
+
+    fn workloads(&self) -> impl Iterator<Item = Workload> {
+        let chosen = |it: &Workload| self.workload.is_empty() || self.workload.contains(it);
+        Workload::value_variants().iter().copied().filter(chosen)
     }
 
     fn tasks(&self) -> Vec<Task> {
         let whole = self.workload.is_empty() && !self.options.quick;
         let clients = self.clients.unwrap_or(if whole { Clients::Also } else { Clients::Skip });
-        let chosen = |it: &&Workload| self.workload.is_empty() || self.workload.contains(it);
         let mut tasks = Vec::new();
         if clients != Clients::Only {
-            tasks.extend(
-                Workload::value_variants().iter().filter(chosen).copied().map(Task::Workload),
-            );
+            tasks.extend(self.workloads().map(Task::Workload));
         }
         if clients != Clients::Skip {
             tasks.extend(CLIENT_RUNS.map(Task::Client));
@@ -129,19 +152,22 @@ fn warn_of_debug_build() {
     }
 }
 
-impl Task {
-    fn run(self, rig: &Rig, stable: &mut Stable, report: &mut Report) {
-        let name = match self {
-            Self::Workload(workload) => workload.name(),
-            Self::Client(run) => run.name.into(),
+/// A row that fails is reported, and the others still run.
+fn run_all(
+    tasks: impl IntoIterator<Item = Task>,
+    mut report: Report,
+    files: &Files,
+    mut measure: impl FnMut(Task) -> Result<Row>,
+) -> Result<()> {
+    files.save(&report)?;
+    for task in tasks.into_iter().take_while(|_| !interrupt::requested()) {
+        let (name, rows) = match task {
+            Task::Workload(workload) => (workload.name(), &mut report.workloads),
+            Task::Client(run) => (run.name.into(), &mut report.clients),
         };
         eprintln!("{name}");
         let start = Instant::now();
-        let (outcome, rows) = match self {
-            Self::Workload(it) => (rows::measure(rig, stable, it), &mut report.workloads),
-            Self::Client(run) => (run.measure(rig, stable), &mut report.clients),
-        };
-        match outcome {
+        match measure(task) {
             Ok(row) => {
                 eprintln!("  took {} s\n{}", start.elapsed().as_secs(), markdown::brief(&row));
                 rows.push(row);
@@ -149,9 +175,12 @@ impl Task {
             Err(error) => {
                 eprintln!("{name} failed: {error:#}\n");
                 report.failures.push(Failure { name, error: format!("{error:#}") });
-                // A failed run may have left its topic behind, or its broker unwell.
-                *stable = Stable::default();
             }
         }
+        files.save(&report)?;
     }
+    print!("{}", markdown::document(&report));
+    interrupt::check()?;
+    ensure!(report.failures.is_empty(), "{} of the rows failed", report.failures.len());
+    Ok(())
 }

@@ -9,6 +9,9 @@ use super::sample::Side;
 use crate::units::{MIB, parse_count, parse_positive, parse_seconds, parse_size};
 use crate::workload::Workload;
 
+/// Records a second in an open loop when there is no Kafka to take the rate from.
+const DEFAULT_LATENCY_RATE: f64 = 10_000.0;
+
 #[derive(clap::Args)]
 pub struct Options {
     /// Run each workload once and briefly, with tuned Kafka only
@@ -86,6 +89,11 @@ impl Options {
 
     pub fn warm_up(&self) -> Duration {
         self.warm_up.unwrap_or(Duration::from_secs(if self.quick { 15 } else { 45 }))
+    }
+
+    /// Records a second for an open loop, given what Kafka sustains.
+    pub fn offered_rate(&self, sustained: Option<f64>) -> f64 {
+        self.latency_rate.or(sustained.map(|rate| rate / 2.0)).unwrap_or(DEFAULT_LATENCY_RATE)
     }
 
     pub fn partitions(&self) -> usize {

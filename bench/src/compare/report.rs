@@ -1,5 +1,6 @@
 //! The whole comparison, and its JSON file.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -7,7 +8,9 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::host::Machine;
+use super::options::Options;
 use super::programs::Programs;
+use super::remote::Remote;
 use super::rig::{Placement, Rig};
 use super::row::Row;
 use super::sample::Side;
@@ -40,12 +43,10 @@ impl Versions {
     }
 
     /// The first sentence of a report.
-    pub fn on(&self, Machine { cpu, memory_gib, kernel, .. }: &Machine) -> String {
+    pub fn on(&self, machine: &Machine) -> String {
         let [ours, theirs] =
             [&self.spliceway, &self.kafka].map(|it| it.as_deref().unwrap_or("(not run)"));
-        format!(
-            "Spliceway {ours} and Apache Kafka {theirs} on {cpu}, {memory_gib:.0} GiB, Linux {kernel}."
-        )
+        format!("Spliceway {ours} and Apache Kafka {theirs} on {machine}.")
     }
 }
 
@@ -55,6 +56,9 @@ pub struct Method {
     pub runs: usize,
     pub seconds: f64,
     pub max_bytes: usize,
+    /// Of brokers that were already running. Then `machine` is only the generator's.
+    #[serde(default)]
+    pub addresses: BTreeMap<Side, String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -68,20 +72,34 @@ impl Report {
         let options = &rig.options;
         let (broker, generator) =
             (rig.broker_cores(Placement::Apart), rig.generator_cores(Placement::Apart));
-        Ok(Self {
+        let machine = Machine::describe(broker.clone(), generator.clone())?;
+        let versions = Versions::of(&options.programs, |side| options.includes(side))?;
+        Ok(Self::empty(options, machine, versions))
+    }
+
+    pub fn for_remote(remote: &Remote<'_>, options: &Options) -> Result<Self> {
+        let machine = Machine::describe(Vec::new().into(), remote.cores.clone())?;
+        let mut report = Self::empty(options, machine, Versions { spliceway: None, kafka: None });
+        report.method.addresses.extend(remote.brokers.iter().map(|&(side, at)| (side, at.into())));
+        Ok(report)
+    }
+
+    fn empty(options: &Options, machine: Machine, versions: Versions) -> Self {
+        Self {
             format: FORMAT,
-            machine: Machine::describe(broker.clone(), generator.clone())?,
-            versions: Versions::of(&options.programs, |side| options.includes(side))?,
+            machine,
+            versions,
             method: Method {
                 quick: options.quick,
                 runs: options.runs(),
                 seconds: options.run_length().as_secs_f64(),
                 max_bytes: options.max_bytes(),
+                addresses: BTreeMap::new(),
             },
             workloads: Vec::new(),
             clients: Vec::new(),
             failures: Vec::new(),
-        })
+        }
     }
 
     fn parse(json: &str) -> Result<Self> {

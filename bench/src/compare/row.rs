@@ -8,7 +8,7 @@ use super::sample::{Sample, Samples, Side, median_of};
 use crate::workload::Workload;
 
 /// A generator thread this busy may have held the broker back.
-const GENERATOR_LIMIT: f64 = 0.9;
+pub const GENERATOR_LIMIT: f64 = 0.9;
 /// Where the floor misses the target, this share of the floor meets the row.
 const NEAR_FLOOR: f64 = 0.85;
 

@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::broker::Broker;
 use super::host::machine_cpu_time;
@@ -28,6 +28,7 @@ impl fmt::Display for Side {
 
 pub type Samples = BTreeMap<Side, Vec<Sample>>;
 
+/// Of a broker on another host no CPU time is known. That is NaN, and null in the JSON.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Sample {
     /// In the row's unit.
@@ -35,11 +36,14 @@ pub struct Sample {
     /// The work done each second.
     pub per_second: f64,
     /// The work done for each second of the broker's CPU time.
+    #[serde(deserialize_with = "null_as_nan")]
     pub per_cpu_second: f64,
     pub seconds: f64,
     /// Cores kept busy by the broker's processes.
+    #[serde(deserialize_with = "null_as_nan")]
     pub broker_cpu: f64,
     /// Cores kept busy by anything.
+    #[serde(deserialize_with = "null_as_nan")]
     pub machine_cpu: f64,
     /// How busy the generator's busiest thread was, from 0 to 1.
     pub generator_cpu: Option<f64>,
@@ -47,6 +51,10 @@ pub struct Sample {
     /// Quantiles, each with its latency.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub latency_ms: Vec<(f64, f64)>,
+}
+
+fn null_as_nan<'de, D: Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or(f64::NAN))
 }
 
 impl Sample {
@@ -90,7 +98,7 @@ impl Meter {
 
 /// The median of some property of `samples`, among those that have it.
 pub fn median_of<S>(samples: &[S], property: impl Fn(&S) -> Option<f64>) -> Option<f64> {
-    median(samples.iter().filter_map(property).collect())
+    median(samples.iter().filter_map(property).filter(|it| !it.is_nan()).collect())
 }
 
 pub fn median(mut values: Vec<f64>) -> Option<f64> {

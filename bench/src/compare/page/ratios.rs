@@ -34,8 +34,11 @@ pub fn chart(rows: &[Row]) -> Option<String> {
         let y = TOP + PITCH * (line as f64 + 0.5);
         let name =
             if row.generator_limited { format!("{}, by CPU", row.name) } else { row.name.clone() };
-        let is_met = matches!(row.verdict, Some(Verdict::Met | Verdict::NearFloor));
-        let fill = if is_met { colour(Side::Spliceway) } else { SHORT_OF_TARGET };
+        let fill = match row.verdict {
+            Some(Verdict::Met | Verdict::NearFloor) => colour(Side::Spliceway),
+            Some(Verdict::Ahead | Verdict::Behind) => SHORT_OF_TARGET,
+            None => colour(Side::Floor),
+        };
         drawing.text((X.0 - 8.0, y), Anchor::End, &name);
         drawing.bar((axis.place(1.0), axis.place(ratio)), y, fill);
         row.target.inspect(|target| mark_target(&mut drawing, axis.place(*target), y));

@@ -18,9 +18,6 @@ use crate::compare::warm::warm;
 use crate::units::{MB, figure};
 use crate::workload::Workload;
 
-/// Records a second in an open loop when there is no Kafka to take the rate from.
-const DEFAULT_LATENCY_RATE: f64 = 10_000.0;
-
 /// Records a second in `fanout`. A broker that fell behind would send several batches in one
 /// response, and so do less work for each delivery than one that kept up.
 const FANOUT_RATE: f64 = 1_000.0;
@@ -43,7 +40,7 @@ pub fn compressed(rig: &Rig, stable: &mut Stable) -> Result<Row> {
 }
 
 pub fn latency(rig: &Rig, stable: &mut Stable) -> Result<Evidence> {
-    paced(rig, stable, Workload::Latency, |sustained| offered_rate(rig, sustained))
+    paced(rig, stable, Workload::Latency, |sustained| rig.options.offered_rate(sustained))
 }
 
 pub fn fanout(rig: &Rig, stable: &mut Stable) -> Result<Evidence> {
@@ -78,7 +75,8 @@ pub fn replicated(rig: &Rig) -> Result<Evidence> {
     let kafka =
         rig.options.includes(Side::Kafka).then(|| kafka_cluster(rig, flat_out)).transpose()?;
     let record_mb = flat_out.producers.payload.bytes_per_record() as f64 / MB;
-    let rate = offered_rate(rig, kafka.as_ref().map(|kafka| kafka.warmth.best_rate / record_mb));
+    let rate =
+        rig.options.offered_rate(kafka.as_ref().map(|kafka| kafka.warmth.best_rate / record_mb));
     let mut evidence = contest(rig, Load { latency_rate: Some(rate), ..flat_out }, kafka)?;
     evidence.notes.push(format!("Latency is at {} records a second.", figure(rate)));
     Ok(evidence)
@@ -90,11 +88,6 @@ fn kafka_cluster(rig: &Rig, load: Load) -> Result<Contender> {
     let mut kafka = Stable::default().best(rig, Load { warm_up_scale: 0.5, ..load })?;
     kafka.warmth = warm(rig, &kafka.broker, Load { warm_up_scale: 2.5, ..load })?;
     Ok(kafka)
-}
-
-/// Records a second for an open loop, given what Kafka sustains.
-fn offered_rate(rig: &Rig, sustained: Option<f64>) -> f64 {
-    rig.options.latency_rate.or(sustained.map(|rate| rate / 2.0)).unwrap_or(DEFAULT_LATENCY_RATE)
 }
 
 /// Measures `load` on every side and in both placements.
