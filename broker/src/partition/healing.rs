@@ -115,7 +115,7 @@ impl Partition {
         }
         let flaws_end = self.log().ok().and_then(|log| Some(log.flaws().last()?.offsets.end));
         let image = self.shard.catalog().image.clone();
-        let abdication = |end| self.replica().abdication(end, |id| image.is_active(id));
+        let abdication = |end| self.replica.borrow_mut().abdicate(end, |id| image.is_active(id));
         if let Some(record) = flaws_end.filter(|_| outcome.is_err()).and_then(abdication) {
             self.shard.node.cluster.propose(record);
         }

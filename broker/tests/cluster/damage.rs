@@ -127,7 +127,20 @@ fn a_log_that_a_start_cuts_at_damage_is_not_taken_for_the_longest() {
 }
 
 #[test]
-fn a_leader_gives_up_damaged_records_that_were_never_committed() {
+fn a_leader_gives_up_uncommitted_damage_to_a_follower_that_gets_in_sync() {
+    give_up_uncommitted_damage(|_| {});
+}
+
+#[test]
+fn a_leader_gives_up_uncommitted_damage_to_a_follower_that_cannot_get_in_sync() {
+    // The follower must then reach the start of the new epoch, which is past the damage.
+    give_up_uncommitted_damage(|cluster| {
+        cluster.broker(4).terminate();
+        cluster.restart(&[4]);
+    });
+}
+
+fn give_up_uncommitted_damage(meanwhile: fn(&mut Cluster)) {
     let mut cluster = Cluster::start_with(5, scrubbing);
     let topic = cluster.create_on("t", &[&[4, 5]], &[("min.insync.replicas", "2")]);
     write(&cluster, &topic, &VALUES);
@@ -135,6 +148,7 @@ fn a_leader_gives_up_damaged_records_that_were_never_committed() {
     let request = requests::produce(&topic, 0, records::batch(["x"]).to_bytes());
     cluster.connect(4).ask(&ProduceRequest { acks: 1, ..request });
     flip(&mut cluster, 4, &topic, 6, RECORD);
+    meanwhile(&mut cluster);
     cluster.broker(4).await_metrics(&[("damaged_replicas", 1)]);
 
     cluster.restart(&[5]);

@@ -136,10 +136,18 @@ impl Replica {
     }
 
     /// For a leader that cannot mend damage which reaches to `end`. If that is not committed, it
-    /// never will be, since no follower can copy it. An eligible replica lacks nothing that is.
-    pub fn abdication(&self, end: Offset, is_active: impl Fn(BrokerId) -> bool) -> Option<Record> {
-        let is_stuck = self.is_leader() && self.state.isr.len() == 1 && end > self.high_watermark;
-        (is_stuck && self.state.eligible.iter().copied().any(is_active))
+    /// never will be, since no follower can copy it. A replica that is in sync or eligible lacks
+    /// nothing that is. The former takes over by a resignation, and the latter by this record.
+    pub fn abdicate(
+        &mut self,
+        end: Offset,
+        is_active: impl Fn(BrokerId) -> bool,
+    ) -> Option<Record> {
+        if !self.is_leader() || end <= self.high_watermark {
+            return None;
+        }
+        self.step_down();
+        (self.state.isr.len() == 1 && self.state.eligible.iter().copied().any(is_active))
             .then_some(Record::LogMissing { partition: self.id, broker: self.me? })
     }
 

@@ -109,7 +109,7 @@ impl World {
         let node = self.nodes.get_mut(&id).unwrap();
         if let Some(replica) = node.process.as_mut().and_then(|process| process.replica.as_mut()) {
             replica.step_down();
-            if let Some(record) = replica.abdication(node.disk.log.end(), |_| true) {
+            if let Some(record) = replica.abdicate(node.disk.log.end(), |_| true) {
                 self.network.send(id, QUORUM, Event::Propose(record));
             }
         }
