@@ -117,7 +117,7 @@ fn we_serve_what_kafka_left_when_it_was_killed() {
 }
 
 fn import(partitions: &BTreeMap<String, Partition>) {
-    let mut broker = Broker::start();
+    let mut broker = Broker::builder().set("metrics.listen", "127.0.0.1:0").start();
     let mut connection = broker.connect();
     for name in partitions.keys() {
         // The checkpoints then speak of the directory that is about to be replaced.
@@ -139,6 +139,8 @@ fn import(partitions: &BTreeMap<String, Partition>) {
     let mut connection = broker.connect();
     for (name, Partition { served, .. }) in partitions {
         let topic = connection.await_topic(name);
+        // No topic is compacted here, so a gap counts as damage until it is found to have no copy.
+        broker.await_metrics(&[("damaged_replicas", 0)]);
         let ours = Served::ask(&mut connection, &topic);
         assert_eq!((ours.offsets, &ours.by_time), (served.offsets, &served.by_time), "{name}");
         assert!(ours.batches == served.batches, "{name} has other batches");

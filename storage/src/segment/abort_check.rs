@@ -57,7 +57,8 @@ impl AbortCheck {
         };
         let first = self.open.remove(&producer).inspect(|first| _ = self.firsts.remove(first));
         let last_marker = self.last_markers.insert(producer, offset);
-        self.agrees &= match self.entries.pop_front_if(|entry| entry.marker == offset) {
+        let is_listed = self.entries.front().is_some_and(|entry| entry.marker == offset);
+        self.agrees &= match is_listed.then(|| self.entries.pop_front()).flatten() {
             None => marker.committed || first.is_none(),
             Some(entry) => {
                 let starts_in_time = first.is_none_or(|first| entry.first <= first);

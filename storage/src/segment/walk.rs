@@ -126,6 +126,10 @@ impl<'a> Walk<'a> {
                 true
             }
             _ if batch.end() < self.rest.end => false,
+            // A closed segment may have lost its end to a compaction that nothing here knows of.
+            _ if previous < written && !has_gaps && limit.is_some() => {
+                previous + (next - first) == written
+            }
             _ if previous < written => next != written,
             _ => !has_gaps && limit.is_none(),
         };

@@ -94,6 +94,20 @@ fn synced_batches_that_are_gone_are_reported() {
 }
 
 #[test]
+fn a_batch_between_gaps_of_an_unknown_compaction_is_not_taken_for_damage() {
+    let mut owner = filled();
+    let path = owner.files("20.log").remove(0);
+    spoil(&owner.disk, &path, |bytes| {
+        bytes.truncate(18 * BATCH_BYTES);
+        bytes.drain(10 * BATCH_BYTES..17 * BATCH_BYTES);
+    });
+    owner.reopen().unwrap();
+    let gaps = Vec::from_iter(owner.log.accept_gaps().into_iter().map(|gap| gap.offsets));
+    assert_eq!(gaps, [Offset(38)..Offset(40)]);
+    assert_eq!(owner.locate(Offset(37)).unwrap().unwrap().position, 10 * BATCH_BYTES as u64);
+}
+
+#[test]
 fn a_lookup_reports_damage_that_the_start_did_not_read() {
     let mut owner = filled();
     let path = owner.files("20.log").remove(0);
