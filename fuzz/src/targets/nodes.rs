@@ -24,7 +24,7 @@ pub fn run(input: &[u8]) -> bool {
 fn take_in(content: Content) {
     match content {
         Content::Records(records) => metadata::exercise(Image::default(), &records, None),
-        Content::Image(image) => metadata::exercise(image, &metadata::history(), None),
+        Content::Image(image) => metadata::exercise(*image, &metadata::history(), None),
         Content::Heartbeat(heartbeat) => {
             metadata::exercise(Image::default(), &metadata::history(), Some(heartbeat));
         }

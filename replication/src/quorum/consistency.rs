@@ -23,7 +23,8 @@ pub(super) fn check(state: &State) -> Result<(), Malformed> {
         }
         (previous, has_members) = (Some(*log_id), true);
     }
-    Ok(())
+    // A node that knows no cluster may found one, over what it has.
+    require(state.entries.len() <= 1 || state.cluster_id().is_some(), "it names no cluster")
 }
 
 fn check_snapshot(

@@ -24,7 +24,7 @@ type Answer<T> = Result<T, ProposeError>;
 /// What a message brings that a node acts on, apart from Raft.
 pub enum Content {
     Records(Vec<Record>),
-    Image(Image),
+    Image(Box<Image>),
     Heartbeat(Heartbeat),
     Other,
 }
@@ -65,7 +65,7 @@ fn content(request: Request) -> Content {
             Content::Records(append.entries.into_iter().flat_map(records_of).collect())
         }
         Request::Propose(records) => Content::Records(records.to_vec()),
-        Request::Install { snapshot, .. } => Content::Image(snapshot.image),
+        Request::Install { snapshot, .. } => Content::Image(snapshot.image.into()),
         Request::Heartbeat(heartbeat) => Content::Heartbeat(heartbeat),
         _ => Content::Other,
     }
@@ -128,10 +128,10 @@ pub fn sample_messages(records: &[Record]) -> Vec<Vec<u8>> {
 
 /// The logs of a node that runs alone: one of entries with a truncation, and one from a snapshot.
 pub fn sample_logs(records: &[Record]) -> [Vec<u8>; 2] {
-    let [members, blank, normal] = entries(records).try_into().expect("there are three");
+    let [members, founding, normal] = entries(records).try_into().expect("there are three");
     let unwanted = Entry { log_id: log_id(2), payload: Payload::Blank };
     let replayed = [
-        vec![Item::Entry(members), Item::Vote(vote()), Item::Entry(blank)],
+        vec![Item::Entry(members), Item::Vote(vote()), Item::Entry(founding)],
         vec![Item::Entry(unwanted.clone()), Item::Truncate(2), Item::Entry(normal)],
     ];
     let compacted =
@@ -178,11 +178,12 @@ fn membership() -> Membership {
     )
 }
 
+/// The first record founds the cluster.
 fn entries(records: &[Record]) -> Vec<Entry> {
     vec![
         Entry { log_id: LogId::default(), payload: Payload::Membership(membership()) },
-        Entry { log_id: log_id(1), payload: Payload::Blank },
-        Entry { log_id: log_id(2), payload: Payload::Normal(records.into()) },
+        Entry { log_id: log_id(1), payload: Payload::Normal(records[..1].into()) },
+        Entry { log_id: log_id(2), payload: Payload::Normal(records[1..].into()) },
     ]
 }
 

@@ -62,6 +62,18 @@ impl State {
         self.entries.last_key_value().map(|(_, entry)| entry.log_id).or(self.purged)
     }
 
+    pub fn cluster_id(&self) -> Option<Uuid> {
+        let founded = |entry: &Entry| match &entry.payload {
+            Payload::Normal(records) => match records[..] {
+                [Record::FoundCluster { id }] => Some(id),
+                _ => None,
+            },
+            _ => None,
+        };
+        let in_snapshot = self.snapshot.as_ref().map(|snapshot| snapshot.image.cluster_id());
+        in_snapshot.or_else(|| self.entries.values().find_map(founded))
+    }
+
     fn covered(&self) -> Option<LogId> {
         self.snapshot.as_ref()?.last_applied
     }
@@ -141,16 +153,7 @@ impl Store {
 
     /// `None` while this node is empty. It is known before anything is applied.
     pub fn cluster_id(&self) -> Option<Uuid> {
-        let state = self.state();
-        let founded = |entry: &Entry| match &entry.payload {
-            Payload::Normal(records) => match records[..] {
-                [Record::FoundCluster { id }] => Some(id),
-                _ => None,
-            },
-            _ => None,
-        };
-        let in_snapshot = state.snapshot.as_ref().map(|snapshot| snapshot.image.cluster_id());
-        in_snapshot.or_else(|| state.entries.values().find_map(founded))
+        self.state().cluster_id()
     }
 
     /// Makes an empty node the sole voter of a new cluster.

@@ -26,7 +26,8 @@ impl Owner {
 
     /// What a fetch of a few batches gets.
     fn lend(&self, offset: Offset) -> Bytes {
-        let region = (offset < self.end()).then(|| self.locate(offset).ok().flatten()).flatten();
+        let is_held = (self.log.start()..self.end()).contains(&offset);
+        let region = is_held.then(|| self.locate(offset).ok().flatten()).flatten();
         region.map_or(Bytes::new(), |region| {
             let mut bytes = vec![0; region.len.min(region.first_batch_bytes + 250)];
             region.file.read_at(&mut bytes, region.position, Patience::Wait).unwrap();

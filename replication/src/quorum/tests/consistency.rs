@@ -50,6 +50,7 @@ async fn a_log_that_raft_cannot_have_written_is_refused() {
         (vec![founded(), blank(3, 1)], "a later term"),
         (vec![blank(1, 0)], "names no members"),
         (vec![founding(&[])], "no voters"),
+        (vec![founded(), blank(1, 1), blank(1, 2)], "names no cluster"),
         (vec![snapshot(u64::MAX, u64::MAX, 0)], "too large"),
         (vec![snapshot(5, 4, 0)], "the snapshot's image"),
         (vec![snapshot(5, 5, 6)], "the snapshot's members"),
