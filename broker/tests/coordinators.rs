@@ -57,6 +57,33 @@ fn a_failover_loses_no_commit_and_starts_no_rebalance() {
     }
 }
 
+#[test]
+fn pipelined_commits_are_answered_in_order_even_after_the_client_has_stopped_sending() {
+    let broker = Broker::start();
+    let topic = broker.connect().create_topic("orders", 1, &[]);
+    let group = Group::new("g", [broker.address()]);
+    let member = group.join_alone(&topic);
+    let stale = member.in_generation(member.generation + 1);
+    // Each is answered in another way: by the ring, after an amendment, at once, and by a task.
+    let cases = [
+        (member.commit(&topic, &[(0, 1)]), ErrorCode::NONE),
+        (stale.commit(&topic, &[(0, 2)]), ErrorCode::ILLEGAL_GENERATION),
+        (member.commit(&topic, &[(1, 3)]), ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
+        (member.commit(&topic, &[(0, 4); 2000]), ErrorCode::NONE),
+    ];
+    // One for each shard.
+    for (mut client, last) in [broker.connect(), broker.connect()].into_iter().zip([0, 3]) {
+        let cases = cases.iter().cycle().take(cases.len() + last + 1);
+        let sent = Vec::from_iter(cases.map(|it| (client.send(8, &it.0).unwrap(), it.1)));
+        client.stream().shutdown(std::net::Shutdown::Write).unwrap();
+        for (sent, expected) in sent {
+            let answered = client.receive(sent).unwrap().topics.remove(0).partitions;
+            assert!(answered.iter().all(|it| it.error_code == expected), "{answered:?}");
+        }
+    }
+    assert_eq!(group.offsets(), [4]);
+}
+
 /// Commits ever higher offsets on one connection, until one is not acknowledged.
 fn commit_until_refused(
     mut connection: Connection,

@@ -19,6 +19,7 @@ use crate::shard::Shard;
 
 pub struct Context {
     pub version: i16,
+    pub(super) correlation_id: i32,
     /// Another request has arrived behind this one.
     pub has_next_request: bool,
     /// Read only for the requests by which a member joins a group.
@@ -48,6 +49,7 @@ impl Context {
     pub fn new(shard: Rc<Shard>, peer: Rc<Peer>) -> Self {
         Self {
             version: 0,
+            correlation_id: 0,
             has_next_request: false,
             client_id: String::new(),
             guard: Guard::new(&shard.node.settings, &peer),

@@ -193,7 +193,8 @@ fn handler<R: Reply>(
         _ => String::new(),
     };
     Box::new(move |cx, output| {
-        (cx.version, cx.client_id) = (header.version, client_id);
+        (cx.version, cx.correlation_id) = (header.version, header.correlation_id);
+        cx.client_id = client_id;
         Box::pin(async move { handle(cx).await.write(header, output) })
     })
 }
@@ -207,4 +208,11 @@ impl<R: Wire> Reply for R {
     fn write(self, to: RequestHeader, output: &mut Output) {
         output.push(to, &self);
     }
+}
+
+/// The handler has made a promise instead.
+struct Promised;
+
+impl Reply for Promised {
+    fn write(self, _: RequestHeader, _: &mut Output) {}
 }

@@ -1,39 +1,53 @@
 //! OffsetCommit: answered when the offsets are committed to `__consumer_offsets`.
 
 use spliceway_protocol::ErrorCode;
+use spliceway_protocol::frame::RequestHeader;
 use spliceway_protocol::messages::{
     AclOperation, CommittedPartition, CommittedTopic, OffsetCommitRequest, OffsetCommitResponse,
     OffsetCommitTopic,
 };
 use spliceway_replication::Image;
 
-use super::{Context, groups};
+use super::{Context, Promised, groups};
 use crate::access::Resource;
 use crate::group::{Commit, Committer, NewOffset};
 
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
 
-pub(super) async fn handle(cx: &Context, request: OffsetCommitRequest) -> OffsetCommitResponse {
+pub(super) async fn handle(cx: &Context, request: OffsetCommitRequest) -> Promised {
     let (image, mut offsets) = (cx.image(), Vec::new());
     let permitted = cx.check(AclOperation::READ, Resource::Group(&request.group_id));
     let topics = request.topics.into_iter();
-    let mut topics: Vec<_> =
-        topics.map(|topic| sort_out(cx, &image, permitted, topic, &mut offsets)).collect();
-    if !offsets.is_empty() {
-        let committer = Committer {
-            version: cx.version,
-            member_id: request.member_id,
-            instance_id: request.group_instance_id,
-            generation: request.generation_id_or_member_epoch,
-        };
-        let retention_ms = Some(request.retention_time_ms).filter(|ms| *ms != -1);
-        let commit = Commit { committer, retention_ms, offsets };
-        let outcome = cx
-            .shard
-            .ask_coordinator(request.group_id, |groups, now, id| groups.commit(now, id, commit));
-        groups::fill_in(&mut topics, outcome.await);
+    let topics = topics.map(|topic| sort_out(cx, &image, permitted, topic, &mut offsets)).collect();
+    let to = RequestHeader::new::<OffsetCommitRequest>(cx.version, cx.correlation_id);
+    let promise =
+        cx.shard.promise(&cx.peer, to, &OffsetCommitResponse { topics, ..<_>::default() });
+    if offsets.is_empty() {
+        cx.shard.keep_promise(promise);
+        return Promised;
     }
-    OffsetCommitResponse { topics, ..Default::default() }
+    let committer = Committer {
+        version: cx.version,
+        member_id: request.member_id,
+        instance_id: request.group_instance_id,
+        generation: request.generation_id_or_member_epoch,
+    };
+    let retention_ms = Some(request.retention_time_ms).filter(|ms| *ms != -1);
+    let commit = Commit { committer, retention_ms, offsets };
+    cx.shard.tell_coordinator(
+        request.group_id,
+        |groups, now, id| {
+            let codes = groups.commit(now, id, commit)?;
+            Ok(codes.iter().any(|code| code.is_error()).then_some(codes))
+        },
+        |shard, refusals| match refusals.transpose() {
+            None => shard.keep_promise(promise),
+            Some(codes) => shard.amend_promise::<OffsetCommitRequest>(promise, |response| {
+                groups::fill_in(&mut response.topics, codes)
+            }),
+        },
+    );
+    Promised
 }
 
 /// Answers for the partitions that are refused or do not exist, and adds the others to `offsets`.

@@ -9,6 +9,7 @@ mod holding;
 mod inbox;
 mod memory;
 mod output;
+mod promise;
 mod registry;
 
 use std::cell::Cell;
@@ -31,6 +32,7 @@ pub use holding::Hold;
 use inbox::{Inbox, Received};
 pub use memory::RequestMemory;
 pub use output::Output;
+pub use promise::Promises;
 use registry::Unfinished;
 pub use registry::{Connections, Follower, Peer};
 
@@ -117,6 +119,8 @@ pub async fn serve(shard: Rc<Shard>, arrival: Arrival) -> io::Result<()> {
         held_files: Cell::new(0),
         interrupt: Signal::default(),
         given_up: Signal::default(),
+        is_owed: Cell::new(false),
+        paid: Signal::default(),
     });
     let key = shard.connections.add(&shard, peer.clone());
     let mut connection = Connection {
@@ -136,6 +140,7 @@ pub async fn serve(shard: Rc<Shard>, arrival: Arrival) -> io::Result<()> {
         let _closing = connection.finish_produces().await;
         connection.inbox.pause();
         let _closing = connection.send().await;
+        peer.promise_kept().await;
         peer.socket.settle().await;
     }
     match result {
@@ -160,6 +165,7 @@ impl Connection {
             while self.produces.len() < MAX_PIPELINE
                 && self.decompressed_bytes() < work_limit
                 && !self.cx.shard.is_stopping()
+                && !self.cx.peer.is_owed.get()
                 && let Some(frame) = self.inbox.next_frame()
             {
                 self.start(frame).await?;
@@ -179,6 +185,7 @@ impl Connection {
             }
             if self.inbox.has_frame() || self.produces.len() >= MAX_PIPELINE {
                 self.inbox.pause();
+                self.cx.peer.promise_kept().await;
                 self.first_produce_done().await?;
                 continue;
             }
@@ -222,9 +229,12 @@ impl Connection {
         self.cx.has_next_request = self.inbox.has_frame();
         handler(&mut self.cx, &mut self.output).await;
         drop(hold);
-        self.cx.peer.socket.note_progress();
-        self.count(header.api, began, self.cx.peer.socket.last_progress());
-        self.send().await?;
+        // Otherwise it has made a promise.
+        if !self.output.is_empty() {
+            self.cx.peer.socket.note_progress();
+            self.count(header.api, began, self.cx.peer.socket.last_progress());
+            self.send().await?;
+        }
         if self.inbox.has_frame() {
             engine::yield_if_late().await;
         }

@@ -16,7 +16,7 @@ use crate::shard::Shard;
 const GATHER_BYTES: usize = 128 << 10;
 
 /// Most responses fit without growing their buffer.
-const FIRST_BYTES: usize = 256;
+pub(super) const FIRST_BYTES: usize = 256;
 
 /// Encoded responses that have not been sent.
 #[derive(Default)]

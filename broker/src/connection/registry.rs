@@ -51,6 +51,9 @@ pub struct Peer {
     pub(super) interrupt: Signal,
     /// Raised only for the latter.
     pub(super) given_up: Signal,
+    /// A response is promised, and nothing may be sent before it.
+    pub(super) is_owed: Cell<bool>,
+    pub(super) paid: Signal,
 }
 
 /// Another broker, which has come by the cluster's port.

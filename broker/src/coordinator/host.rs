@@ -135,10 +135,10 @@ impl<M: Machine> Host<M> {
     }
 
     /// Like [`Self::with`], for a request that must be answered either way.
-    pub fn serve<T>(
+    pub fn serve<T, R: FnOnce(Result<T, ErrorCode>)>(
         self: &Rc<Self>,
-        respond: Respond<T>,
-        work: impl FnOnce(&mut Active<M>, Respond<T>),
+        respond: R,
+        work: impl FnOnce(&mut Active<M>, R),
     ) {
         let mut respond = Some(respond);
         let outcome = self.with(|active| work(active, respond.take().expect("it runs once")));

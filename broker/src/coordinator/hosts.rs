@@ -80,20 +80,30 @@ impl Shard {
         F: FnOnce(&mut Active<M>, &str, Respond<T>) + Send + 'static,
     {
         let (asker, (reply, answer)) = (self.id, oneshot::channel());
+        self.find_host(id, move |owner, id, host| {
+            let Some(host) = host else { return };
+            let owner = owner.clone();
+            let respond = move |result| owner.run_on(asker, |_| drop(reply.send(result)));
+            host.serve(respond, |active, respond| visitor(active, id, Box::new(respond)));
+        });
+        // Whatever is dropped unanswered was for a coordinator that is not here, or no longer.
+        async { answer.await.unwrap_or(Err(ErrorCode::NOT_COORDINATOR)) }
+    }
+
+    /// Runs `request` on the shard that has the partition of `id`, or here if none has.
+    pub fn find_host<M: Machine>(
+        self: &Rc<Self>,
+        id: String,
+        request: impl FnOnce(&Rc<Shard>, &str, Option<Rc<Host<M>>>) + Send + 'static,
+    ) {
         let route = self
             .catalog()
             .by_name(M::TOPIC)
             .and_then(|local| local.route(partition_of(&id, local.topic.partitions.len()) as i32));
-        if let Ok(route) = route {
-            self.run_on(route.shard, move |owner| {
-                let Some(host) = M::hosts(owner).get(route.key) else { return };
-                M::hosts(owner).gathering.note_request();
-                let owner = owner.clone();
-                let respond = move |result| owner.run_on(asker, |_| drop(reply.send(result)));
-                host.serve(Box::new(respond), |active, respond| visitor(active, &id, respond));
-            });
-        }
-        // Whatever is dropped unanswered was for a coordinator that is not here, or no longer.
-        async { answer.await.unwrap_or(Err(ErrorCode::NOT_COORDINATOR)) }
+        let Ok(route) = route else { return request(self, &id, None) };
+        self.run_on(route.shard, move |owner| {
+            M::hosts(owner).gathering.note_request();
+            request(owner, &id, M::hosts(owner).get(route.key));
+        });
     }
 }

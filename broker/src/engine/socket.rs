@@ -80,6 +80,16 @@ impl Socket {
         }
     }
 
+    /// A read costs the kernel less right behind a send, while the socket is in the core's cache.
+    /// Until [`Self::resume_reads`], a wait for input does not look at the socket.
+    pub fn put_off_reads(&self) {
+        self.stream.put_off_reads();
+    }
+
+    pub fn resume_reads(&self) {
+        self.stream.resume_reads();
+    }
+
     /// Waits for more to read, which it leaves there. False if the peer closes its end instead.
     pub async fn has_more(&self) -> bool {
         let Some(tls) = &self.tls else { return self.stream.has_more().await };
@@ -105,12 +115,25 @@ impl Socket {
     /// May leave `bytes` to be sent at the end of this wave, so [`Self::settle`] must come before
     /// the socket is dropped. If that send fails, the connection ends.
     pub async fn send(&self, bytes: Vec<u8>) -> io::Result<()> {
-        if bytes.len() > MAX_RING_SEND_BYTES || self.is_encrypted() {
+        if !self.suits_the_ring(&bytes) {
             return self.send_all(&bytes, false).await;
         }
         self.settle().await;
         self.stream.send_soon(bytes);
         Ok(())
+    }
+
+    /// The same if it needs no wait. Otherwise it gives the bytes back.
+    pub fn send_without_waiting(&self, bytes: Vec<u8>) -> Result<(), Vec<u8>> {
+        if !self.suits_the_ring(&bytes) || self.stream.is_sending() {
+            return Err(bytes);
+        }
+        self.stream.send_soon(bytes);
+        Ok(())
+    }
+
+    fn suits_the_ring(&self, bytes: &[u8]) -> bool {
+        bytes.len() <= MAX_RING_SEND_BYTES && !self.is_encrypted()
     }
 
     /// Waits until the kernel has all that was sent.

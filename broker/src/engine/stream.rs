@@ -38,6 +38,8 @@ pub(super) struct Stream {
     input: RefCell<Input>,
     /// What has been read since the last wait.
     arrival_bytes: Cell<usize>,
+    /// The ring is given no read until this is lowered.
+    is_read_put_off: Cell<bool>,
     reader: Waiter,
     is_sending: Cell<bool>,
     sender: Waiter,
@@ -66,6 +68,7 @@ impl Stream {
             last_progress: Cell::new(Instant::now()),
             input: RefCell::new(Input::Drained),
             arrival_bytes: Cell::new(0),
+            is_read_put_off: Cell::new(false),
             reader: Waiter::default(),
             is_sending: Cell::new(false),
             sender: Waiter::default(),
@@ -79,10 +82,21 @@ impl Stream {
 
     /// A wait that is given up is taken over by the next.
     pub(super) fn readable(self: &Rc<Self>) -> impl Future<Output = ()> {
+        if !self.is_read_put_off.get() {
+            self.resume_reads();
+        }
+        poll_fn(|cx| if self.may_have_input() { Poll::Ready(()) } else { self.reader.wait(cx) })
+    }
+
+    pub(super) fn put_off_reads(&self) {
+        self.is_read_put_off.set(true);
+    }
+
+    pub(super) fn resume_reads(self: &Rc<Self>) {
+        self.is_read_put_off.set(false);
         if matches!(*self.input.borrow(), Input::Drained) {
             self.await_input(self.arrival_bytes.get() <= MAX_INTAKE_BYTES);
         }
-        poll_fn(|cx| if self.may_have_input() { Poll::Ready(()) } else { self.reader.wait(cx) })
     }
 
     /// True once bytes have arrived, and false at the end of the stream.
@@ -203,6 +217,10 @@ impl Stream {
             }
             self.end_sending();
         });
+    }
+
+    pub(super) fn is_sending(&self) -> bool {
+        self.is_sending.get()
     }
 
     fn end_sending(&self) {

@@ -10,6 +10,7 @@ use spliceway_protocol::batch::{Batch, Marker};
 use spliceway_protocol::group::OFFSETS_TOPIC;
 use spliceway_protocol::{ErrorCode, Producer, Uuid};
 use spliceway_replication::{Image, TopicChange};
+use tokio::sync::oneshot;
 
 use super::{Coordinator, Reply, Survey};
 use crate::catalog::PartitionKey;
@@ -136,11 +137,29 @@ impl Shard {
         T: Send + 'static,
         F: FnOnce(&mut Coordinator, Now, &str) -> Result<T, ErrorCode> + Send + 'static,
     {
-        self.visit(group_id, |active: &mut Active<Coordinator>, group_id, respond| {
-            let result = operation(&mut active.machine, Now::read(), group_id);
-            let written = active.machine.written(group_id);
-            active.hold(written, Box::new(move |outcome| respond(outcome.and(result))));
-        })
+        let (reply, answer) = oneshot::channel();
+        self.tell_coordinator(group_id, operation, |_, result| drop(reply.send(result)));
+        async { answer.await.unwrap_or(Err(ErrorCode::NOT_COORDINATOR)) }
+    }
+
+    /// The same without a task that waits: the result always goes to `then`, on this shard.
+    pub fn tell_coordinator<T: Send + 'static>(
+        self: &Rc<Self>,
+        group_id: String,
+        operation: impl FnOnce(&mut Coordinator, Now, &str) -> Result<T, ErrorCode> + Send + 'static,
+        then: impl FnOnce(&Shard, Result<T, ErrorCode>) + Send + 'static,
+    ) {
+        let asker = self.id;
+        self.find_host::<Coordinator>(group_id, move |owner, group_id, host| {
+            let owner = owner.clone();
+            let respond = move |result| owner.run_on(asker, |shard| then(shard, result));
+            let Some(host) = host else { return respond(Err(ErrorCode::NOT_COORDINATOR)) };
+            host.serve(respond, |active, respond| {
+                let result = operation(&mut active.machine, Now::read(), group_id);
+                let written = active.machine.written(group_id);
+                active.hold(written, Box::new(move |outcome| respond(outcome.and(result))));
+            });
+        });
     }
 
     /// The same for an operation that the coordinator answers by its ticket, when it can.

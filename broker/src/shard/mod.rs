@@ -28,7 +28,7 @@ use refusals::Refusals;
 pub use refusals::{Sequence, Unrouted};
 
 use crate::catalog::{Catalog, PartitionKey};
-use crate::connection::{Connections, RequestMemory};
+use crate::connection::{Connections, Promises, RequestMemory};
 use crate::coordinator::Hosts;
 use crate::engine::{self, Pipes, Reactor, Ring};
 use crate::follower::Followers;
@@ -55,6 +55,7 @@ pub struct Shard {
     pub followers: Followers,
     pub connections: Connections,
     pub produces: Produces,
+    pub promises: Promises,
     pub refusals: Refusals,
     pub unrouted: Refusals<Unrouted>,
     pub meters: Meters,
@@ -117,6 +118,7 @@ impl Shard {
             followers: Followers::default(),
             connections: Connections::default(),
             produces: Produces::default(),
+            promises: Promises::default(),
             refusals: Refusals::default(),
             unrouted: Refusals::default(),
             meters: Meters::default(),
