@@ -41,6 +41,8 @@ impl Clock {
         command.env("LD_PRELOAD", &self.library).env("FAKETIME_TIMESTAMP_FILE", &self.file);
         let flags = ["FAKETIME_CACHE_DURATION", "FAKETIME_DONT_FAKE_MONOTONIC", "NO_FAKE_STAT"];
         command.envs(flags.map(|name| (name, "1")));
+        // That fix ends every wait on the monotonic clock at once, and the allocator's threads spin.
+        command.env("FAKETIME_FORCE_MONOTONIC_FIX", "0");
     }
 }
 
