@@ -185,6 +185,13 @@ fn a_failing_row_is_reported_and_the_next_still_runs() {
 }
 
 #[test]
+fn a_setting_reaches_the_broker_and_the_report() {
+    let compare = |set| bench(&format!("compare --quick --only spliceway --workload start {set}"));
+    assert!(results_of(&mut compare("--set shards=3")).0.contains(" [shards=3] and Apache Kafka"));
+    assert!(complaint_of(&mut compare("--set shards=many")).contains("Spliceway did not start"));
+}
+
+#[test]
 fn a_missing_broker_is_named() {
     let data = TempDir::new().unwrap();
     let mut compare = bench("compare --spliceway no-such-file --dir");

@@ -139,7 +139,9 @@ impl Node {
                     command.args(["--listen", &self.address()]);
                 }
                 command.arg("--data-dir").arg(self.data_dir());
-                command.args(settings.iter().flat_map(|setting| ["--set", setting]));
+                command.args(
+                    settings.iter().chain(&programs.set).flat_map(|setting| ["--set", setting]),
+                );
                 if clustered {
                     command.args(membership).args(["--cluster-listen", &quorum.to_string()]);
                 }

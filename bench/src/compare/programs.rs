@@ -16,6 +16,9 @@ pub struct Programs {
     /// The broker [default: `spliceway` beside this program]
     #[arg(long, value_name = "FILE")]
     spliceway: Option<PathBuf>,
+    /// A setting for Spliceway, which otherwise has its defaults; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
     /// The script that runs Kafka [default: scripts/kafka, above this program or the current directory]
     #[arg(long, value_name = "FILE")]
     kafka_script: Option<PathBuf>,

@@ -28,8 +28,8 @@ pub struct Addresses {
     kafka_at: Option<String>,
 }
 
-const FOR_LOCAL_BROKERS: [&str; 7] =
-    ["only", "no_shared", "partitions", "clients", "dir", "spliceway", "kafka_script"];
+const FOR_LOCAL_BROKERS: [&str; 8] =
+    ["only", "no_shared", "partitions", "clients", "dir", "spliceway", "set", "kafka_script"];
 
 pub struct Remote<'a> {
     options: &'a Options,

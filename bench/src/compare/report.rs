@@ -30,23 +30,31 @@ pub struct Report {
     pub failures: Vec<Failure>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Versions {
     pub spliceway: Option<String>,
+    #[serde(default)]
+    spliceway_settings: Vec<String>,
     pub kafka: Option<String>,
 }
 
 impl Versions {
     pub fn of(programs: &Programs, takes_part: impl Fn(Side) -> bool) -> Result<Self> {
         let version = |side| takes_part(side).then(|| programs.version(side)).transpose();
-        Ok(Self { spliceway: version(Side::Spliceway)?, kafka: version(Side::Kafka)? })
+        Ok(Self {
+            spliceway: version(Side::Spliceway)?,
+            spliceway_settings: programs.set.clone(),
+            kafka: version(Side::Kafka)?,
+        })
     }
 
     /// The first sentence of a report.
     pub fn on(&self, machine: &Machine) -> String {
         let [ours, theirs] =
             [&self.spliceway, &self.kafka].map(|it| it.as_deref().unwrap_or("(not run)"));
-        format!("Spliceway {ours} and Apache Kafka {theirs} on {machine}.")
+        let settings =
+            String::from_iter(self.spliceway_settings.iter().map(|it| format!(" [{it}]")));
+        format!("Spliceway {ours}{settings} and Apache Kafka {theirs} on {machine}.")
     }
 }
 
@@ -79,7 +87,7 @@ impl Report {
 
     pub fn for_remote(remote: &Remote<'_>, options: &Options) -> Result<Self> {
         let machine = Machine::describe(Vec::new().into(), remote.cores.clone())?;
-        let mut report = Self::empty(options, machine, Versions { spliceway: None, kafka: None });
+        let mut report = Self::empty(options, machine, Versions::default());
         report.method.addresses.extend(remote.brokers.iter().map(|&(side, at)| (side, at.into())));
         Ok(report)
     }
