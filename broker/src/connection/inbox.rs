@@ -65,6 +65,10 @@ impl Inbox {
         !self.whole.is_empty()
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.whole.is_empty() && self.partial.is_empty()
+    }
+
     /// The next whole frame, without its length.
     #[inline]
     pub(super) fn next_frame(&mut self) -> Option<Bytes> {

@@ -142,6 +142,9 @@ pub async fn serve(shard: Rc<Shard>, arrival: Arrival) -> io::Result<()> {
         let _closing = connection.send().await;
         peer.promise_kept().await;
         peer.socket.settle().await;
+    } else if peer.is_owed.get() {
+        // The task that sends it would keep the socket open, out of reach of every limit.
+        peer.disconnect();
     }
     match result {
         Ok(()) => {}
@@ -183,7 +186,8 @@ impl Connection {
                 self.cx.shard.memory.room().await;
                 continue;
             }
-            if self.inbox.has_frame() || self.produces.len() >= MAX_PIPELINE {
+            let must_wait = self.cx.peer.is_owed.get() && !self.inbox.is_empty();
+            if must_wait || self.inbox.has_frame() || self.produces.len() >= MAX_PIPELINE {
                 self.inbox.pause();
                 self.cx.peer.promise_kept().await;
                 self.first_produce_done().await?;
