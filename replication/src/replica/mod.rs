@@ -146,7 +146,10 @@ impl Replica {
         if !self.is_leader() || end <= self.high_watermark {
             return None;
         }
-        self.step_down();
+        // One that has come past it has the same damage, and would hand the leadership back.
+        if self.state.isr.iter().any(|id| self.end_of(*id).is_some_and(|at| at < end)) {
+            self.step_down();
+        }
         (self.state.isr.len() == 1 && self.state.eligible.iter().copied().any(is_active))
             .then_some(Record::LogMissing { partition: self.id, broker: self.me? })
     }
