@@ -232,12 +232,15 @@ impl Recovery<'_> {
         );
         let is_torn =
             matches!(flaw.damage, Damage::Torn | Damage::Header(HeaderError::TooShort(0)));
-        if is_torn && flaw.offsets.is_empty() {
+        if !is_torn || !flaw.offsets.is_empty() {
+            self.was_cut.set(true);
+        } else if later.is_empty() {
             return Ok(());
         }
-        self.was_cut.set(true);
         let (folder, copy) = (&self.dir.folder, FileKind::cut_name(segment.base()));
+        let holds_earlier_cuts = folder.contains(&copy)?;
         match self.copy_rest(segment, later, &copy) {
+            Err(error) if error.is_disk_full() && holds_earlier_cuts => Ok(()),
             Err(error) if error.is_disk_full() => folder.remove(&copy),
             copied => copied.inspect(|()| {
                 tracing::warn!(

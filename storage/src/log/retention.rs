@@ -24,6 +24,8 @@ pub enum Expiry {
 pub struct Removal {
     dir: Arc<PartitionDir>,
     segments: Vec<Arc<SegmentFiles>>,
+    /// Of the first segment that stays.
+    base: Offset,
     snapshots: Vec<Offset>,
     /// Producers outlive their records, so a snapshot must cover those that go.
     new_snapshot: Option<(Offset, Vec<u8>, AbortWrites)>,
@@ -45,6 +47,11 @@ impl Removal {
         // The log's offsets must survive its last old segment, so the next one's name goes first.
         self.dir.folder.sync()?;
         self.segments.iter().try_for_each(|files| files.delete())?;
+        // These outlive a compaction of their segment, which may have given it another name.
+        let is_obsolete =
+            |name: &&String| FileKind::parse_cut(name).is_some_and(|it| it < self.base);
+        let names = self.dir.folder.list()?;
+        names.iter().filter(is_obsolete).try_for_each(|name| self.dir.folder.remove(name))?;
         self.snapshots
             .iter()
             .try_for_each(|&offset| self.dir.folder.remove(&FileKind::Snapshot.name(offset)))?;
@@ -103,7 +110,7 @@ impl Log {
             .then(|| (end, snapshot::encode(&self.producers), self.unsynced_aborts()));
         kept.extend(new_snapshot.as_ref().map(|_| end));
         let snapshots = Vec::from_iter(std::mem::replace(&mut self.durability.snapshots, kept));
-        Some(Removal { dir: self.dir.clone(), segments, snapshots, new_snapshot })
+        Some(Removal { dir: self.dir.clone(), segments, base, snapshots, new_snapshot })
     }
 
     /// Hides the records before `offset`, which must not be past the end. That survives a restart

@@ -138,7 +138,6 @@ impl SegmentFiles {
     pub(crate) fn delete(&self) -> Result<()> {
         self.retire();
         self.close();
-        self.dir.folder.remove(&FileKind::cut_name(self.base))?;
         [FileKind::Log, FileKind::OffsetIndex, FileKind::TimeIndex, FileKind::TransactionIndex]
             .into_iter()
             .try_for_each(|kind| self.dir.folder.remove(&kind.name(self.base)))

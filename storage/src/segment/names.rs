@@ -35,6 +35,10 @@ impl FileKind {
         Self::Log.name(base) + ".cut"
     }
 
+    pub(crate) fn parse_cut(name: &str) -> Option<Offset> {
+        Some(Self::parse(name.strip_suffix(".cut")?)?.1)
+    }
+
     pub(crate) fn parse(name: &str) -> Option<(Self, Offset)> {
         let (digits, extension) = name.split_once('.')?;
         let kind = Self::ALL.into_iter().find(|kind| kind.extension() == extension)?;

@@ -108,6 +108,18 @@ fn a_batch_between_gaps_of_an_unknown_compaction_is_not_taken_for_damage() {
 }
 
 #[test]
+fn what_a_start_cuts_off_is_kept_even_if_its_segment_goes() {
+    let mut owner = filled();
+    fill_to(&mut owner, 78);
+    owner.log.delete_before(Offset(75))().unwrap();
+    let path = owner.files("60.log").remove(0);
+    spoil(&owner.disk, &path, |bytes| bytes[12 * BATCH_BYTES + 80] ^= 1);
+    let rest = owner.disk.content(&path).unwrap().split_off(12 * BATCH_BYTES);
+    owner.reopen().unwrap();
+    assert_eq!((owner.end(), contents(&owner, ".cut")), (Offset(75), vec![rest]));
+}
+
+#[test]
 fn a_lookup_reports_damage_that_the_start_did_not_read() {
     let mut owner = filled();
     let path = owner.files("20.log").remove(0);
