@@ -208,11 +208,11 @@ fn judge(samples: &[Vec<usize>]) {
 #[test]
 fn what_comes_and_goes_leaves_nothing_behind() {
     let minutes = std::env::var("SOAK_MINUTES").ok().map(|it| it.parse::<u32>().unwrap());
-    let rounds =
-        minutes.map_or(ROUNDS_IN_A_TEST, |it| (it as u128 * 60_000 / ROUND.as_millis()) as usize);
+    let end = minutes.map(|minutes| Instant::now() + Duration::from_secs(60) * minutes);
+    let goes_on = |&round: &usize| end.map_or(round < ROUNDS_IN_A_TEST, |end| Instant::now() < end);
     let (mut churn, mut samples) = (Churn::start(), Vec::new());
     let mut sampled = Instant::now() - SAMPLE_INTERVAL;
-    for number in 0..rounds {
+    for number in (0..).take_while(goes_on) {
         let began = Instant::now();
         churn.round(number);
         if minutes.is_some() {
@@ -224,7 +224,7 @@ fn what_comes_and_goes_leaves_nothing_behind() {
         }
     }
     if minutes.is_some() {
-        println!("{rounds} rounds, {} samples", samples.len());
+        println!("{} samples", samples.len());
         judge(&samples);
     }
     for node in NODES {
