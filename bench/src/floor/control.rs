@@ -77,14 +77,21 @@ impl Topics {
     }
 
     pub fn metadata(&self, request: MetadataRequest) -> Result<MetadataResponse> {
-        let name = sole(request.topics.unwrap_or_default())?.name;
-        let (&topic_id, log) = self.by_name(name.as_deref().unwrap_or_default())?;
-        let led = |index| MetadataPartition { index, leader_id: NODE_ID, ..Default::default() };
-        let partitions = log.partitions().map(led).collect();
+        let led = |index| MetadataPartition {
+            index,
+            leader_id: NODE_ID,
+            isr_nodes: vec![NODE_ID],
+            ..Default::default()
+        };
+        let describe = |MetadataRequestTopic { name, .. }| {
+            let (&topic_id, log) = self.by_name(name.as_deref().unwrap_or_default())?;
+            let partitions = log.partitions().map(led).collect();
+            Ok(MetadataTopic { name, topic_id, partitions, ..Default::default() })
+        };
         let (host, port) = (self.address.ip().to_string(), self.address.port().into());
         Ok(MetadataResponse {
             brokers: vec![MetadataBroker { node_id: NODE_ID, host, port, rack: None }],
-            topics: vec![MetadataTopic { name, topic_id, partitions, ..Default::default() }],
+            topics: request.topics.into_iter().flatten().map(describe).collect::<Result<_>>()?,
             ..Default::default()
         })
     }
