@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use spliceway_protocol::Uuid;
 use spliceway_replication::Image;
@@ -13,9 +14,12 @@ use super::fetch::Sessions;
 use crate::access::quota::Throttle;
 use crate::catalog::Home;
 use crate::connection::Peer;
+use crate::engine;
 use crate::group::Caller;
 use crate::node::Node;
 use crate::shard::Shard;
+
+const CATCH_UP_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Context {
     pub version: i16,
@@ -78,6 +82,24 @@ impl Context {
     /// The metadata that this shard has applied.
     pub fn image(&self) -> Arc<Image> {
         self.shard.catalog().image.clone()
+    }
+
+    /// Waits until this broker knows all that the quorum has decided, or says that it cannot.
+    ///
+    /// This comes before a consumer is told that it has read records which do not exist. It would
+    /// start again elsewhere, and it may have them from a leader that has replaced this one.
+    pub(super) async fn catch_up(&self) -> bool {
+        let Node { cluster, controller, .. } = self.node();
+        let learn = async {
+            let entries = cluster.quorum.describe().await.ok()?.applied;
+            controller.applied(entries.saturating_sub(1)).await;
+            Some(())
+        };
+        cluster.quorum.is_alone()
+            || tokio::select! {
+                learnt = Box::pin(learn) => learnt.is_some(),
+                () = engine::sleep(CATCH_UP_PATIENCE) => false,
+            }
     }
 
     /// Where a partition lives on this node, if it does.

@@ -16,18 +16,16 @@ pub(super) async fn handle(
     cx: &Context,
     request: OffsetForLeaderEpochRequest,
 ) -> OffsetForLeaderEpochResponse {
-    let catalog = &cx.shard.catalog().clone();
-    let sees_all = cx.may(AclOperation::CLUSTER_ACTION, Resource::Cluster);
-    let questions = request.topics.iter().flat_map(|topic| {
-        let permitted = match sees_all {
-            true => Ok(()),
-            false => cx.check(AclOperation::DESCRIBE, Resource::Topic(&topic.name)),
-        };
-        topic.partitions.iter().map(move |query| {
-            Ok((permitted.and(catalog.route(&topic.name, query.index))?, query.clone()))
-        })
-    });
-    let mut answers = cx.shard.ask_owners(questions, end_of_epoch).await.into_iter();
+    let mut answers = ask(cx, &request).await;
+    if answers.contains(&Ok(None)) {
+        if cx.catch_up().await {
+            answers = ask(cx, &request).await;
+        } else {
+            let unknown = answers.iter_mut().filter(|answer| **answer == Ok(None));
+            unknown.for_each(|answer| *answer = Err(ErrorCode::NOT_LEADER_OR_FOLLOWER));
+        }
+    }
+    let mut answers = answers.into_iter();
 
     let topics = request.topics.iter().map(|topic| EpochTopicResult {
         name: topic.name.clone(),
@@ -42,6 +40,21 @@ pub(super) async fn handle(
 }
 
 type Answer = Result<Option<(LeaderEpoch, Offset)>, ErrorCode>;
+
+async fn ask(cx: &Context, request: &OffsetForLeaderEpochRequest) -> Vec<Answer> {
+    let catalog = &cx.shard.catalog().clone();
+    let sees_all = cx.may(AclOperation::CLUSTER_ACTION, Resource::Cluster);
+    let questions = request.topics.iter().flat_map(|topic| {
+        let permitted = match sees_all {
+            true => Ok(()),
+            false => cx.check(AclOperation::DESCRIBE, Resource::Topic(&topic.name)),
+        };
+        topic.partitions.iter().map(move |query| {
+            Ok((permitted.and(catalog.route(&topic.name, query.index))?, query.clone()))
+        })
+    });
+    cx.shard.ask_owners(questions, end_of_epoch).await
+}
 
 async fn end_of_epoch(partition: Rc<Partition>, query: EpochPartition) -> Answer {
     partition.check_epoch(query.current_leader_epoch)?;

@@ -117,6 +117,23 @@ fn a_leader_that_its_followers_cannot_reach_yields() {
 }
 
 #[test]
+fn a_leader_that_may_have_been_replaced_does_not_reset_a_consumer_that_is_ahead() {
+    let mut cluster = Cluster::start(4);
+    let topic = cluster.create_on("t", &[&[4]], &[]);
+    write(&cluster, &topic, &["a"]);
+    let mut client = cluster.connect(4);
+    let mut ask = || {
+        let later_epoch = client.ask(&requests::epoch_end(&topic, 0, 9)).topics.remove(0);
+        (later_epoch.partitions[0].error_code, client.fetch(&topic, 0, 5).unwrap_err())
+    };
+    eventually("it is sure", || ask() == (ErrorCode::NONE, ErrorCode::OFFSET_OUT_OF_RANGE));
+
+    (1..=3).for_each(|id| cluster.broker(id).pause());
+    assert_eq!(ask(), (ErrorCode::NOT_LEADER_OR_FOLLOWER, ErrorCode::NOT_LEADER_OR_FOLLOWER));
+    assert_eq!(client.fetch(&topic, 0, 0).unwrap().len(), 1);
+}
+
+#[test]
 fn without_a_quorum_healthy_partitions_keep_serving() {
     let mut cluster = Cluster::start(5);
     let healthy = cluster.create_on("healthy", &[&[4, 5, 3]], &[]);

@@ -155,7 +155,23 @@ fn add_hints(cx: &Context, is_follower: bool, response: &mut FetchResponse) {
     }
 }
 
-async fn read(
+async fn read(cx: &Context, session: &Session, reader: Reader) -> Vec<Result<Found, ErrorCode>> {
+    let is_beyond = |answer: &Result<Found, _>| {
+        matches!(answer, Ok(Found { detour: Some(Detour::Beyond), .. }))
+    };
+    let mut answers = ask_owners(cx, session, reader.clone()).await;
+    if answers.iter().any(is_beyond) {
+        let mut code = ErrorCode::NOT_LEADER_OR_FOLLOWER;
+        if Box::pin(cx.catch_up()).await {
+            (answers, code) =
+                (ask_owners(cx, session, reader).await, ErrorCode::OFFSET_OUT_OF_RANGE);
+        }
+        answers.iter_mut().filter(|it| is_beyond(it)).for_each(|it| *it = Err(code));
+    }
+    answers
+}
+
+async fn ask_owners(
     cx: &Context,
     session: &Session,
     mut reader: Reader,
@@ -279,7 +295,7 @@ fn fetched_partition(
                     partition.diverging_epoch =
                         DivergingEpoch { epoch: epoch.0, end_offset: end.0 };
                 }
-                Some(Detour::Mismatch(Mismatch::OutOfRange { .. })) => {
+                Some(Detour::Beyond | Detour::Mismatch(Mismatch::OutOfRange { .. })) => {
                     partition.error_code = ErrorCode::OFFSET_OUT_OF_RANGE;
                 }
             }

@@ -38,6 +38,8 @@ pub(super) enum Detour {
     Mismatch(Mismatch),
     /// A replica in the consumer's rack (KIP-392).
     Nearer(BrokerId),
+    /// A consumer has come further than this log.
+    Beyond,
 }
 
 #[derive(Clone)]
@@ -192,6 +194,9 @@ impl Reader {
                     leads?;
                 }
                 match mismatch {
+                    Some(Mismatch::OutOfRange { start }) if offset >= start => {
+                        Ok(Some(Detour::Beyond))
+                    }
                     Some(Mismatch::OutOfRange { .. }) => Err(ErrorCode::OFFSET_OUT_OF_RANGE),
                     Some(mismatch) => Ok(Some(Detour::Mismatch(mismatch))),
                     None => Ok(rack
