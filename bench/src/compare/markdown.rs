@@ -12,7 +12,7 @@ pub fn document(report: &Report) -> String {
     let rows = || expand(&report.workloads);
     let all = || rows().chain(&report.clients);
     let sections = [
-        (introduction(report), results(&report.workloads)),
+        (introduction(report, "in brackets"), results(&report.workloads)),
         ("For each second of the broker's CPU time:".into(), per_cpu(rows())),
         ("With the broker and the generator sharing all cores:".into(), shared(rows())),
         ("With Kafka's own clients, one run each:".into(), clients(&report.clients)),
@@ -38,7 +38,7 @@ pub fn expand(rows: &[Row]) -> impl Iterator<Item = &Row> {
     })
 }
 
-pub fn introduction(Report { machine, versions, method, .. }: &Report) -> String {
+pub fn introduction(Report { machine, versions, method, .. }: &Report, ranges: &str) -> String {
     let placement = match method.addresses.is_empty() {
         true => format!("{}\nBroker cores: {}.", versions.on(machine), machine.broker_cores.list()),
         false => {
@@ -48,7 +48,7 @@ pub fn introduction(Report { machine, versions, method, .. }: &Report) -> String
     };
     format!(
         "{placement} Generator cores: {}. Runs of each side: {}, each up to {} s or {} MiB.\n\
-         Figures are medians, with the range of the runs in brackets. A ratio is times better than Kafka.",
+         Figures are medians, with the range of the runs {ranges}. A ratio is times better than Kafka.",
         machine.generator_cores.list(),
         method.runs,
         method.seconds,

@@ -32,7 +32,7 @@ pub fn document(report: &Report) -> String {
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
          <title>Spliceway beside Apache Kafka</title>\n<style>\n{STYLE}</style>\n\
          <h1>Spliceway beside Apache Kafka</h1>\n<p>{}</p>\n{body}</html>\n",
-        escape(&markdown::introduction(report))
+        escape(&markdown::introduction(report, "as a line"))
     )
 }
 
