@@ -6,12 +6,12 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use spliceway_protocol::batch::Codec;
 
 use super::bout::{Load, fill_backlog, note_latency, work_done};
 use super::host::Cores;
 use super::options::Options;
 use super::row::{Evidence, GENERATOR_LIMIT, Measure, Row};
+use super::rows::worst_codec;
 use super::sample::{Sample, Side, alternate};
 use crate::cluster::{Layout, Session, Topic};
 use crate::load::{ConsumerShape, Generator, Reading};
@@ -69,16 +69,10 @@ impl Remote<'_> {
     }
 
     pub fn measure(&self, workload: Workload) -> Result<Row> {
-        if workload != Workload::ProduceCompressed {
-            return self.row(workload.name(), workload.into());
+        match workload {
+            Workload::ProduceCompressed => worst_codec(|name, load| self.row(name, load)),
+            _ => self.row(workload.name(), workload.into()),
         }
-        let variant = |codec| {
-            let mut load = Load::from(workload);
-            load.producers.payload.codec = codec;
-            self.row(format!("{} {codec}", workload.name()), load)
-        };
-        let variants = [Codec::Lz4, Codec::Zstd].into_iter().map(variant).collect::<Result<_>>()?;
-        Row::worst_of(workload.name(), variants).context("no codec was measured")
     }
 
     fn row(&self, name: String, mut load: Load) -> Result<Row> {

@@ -28,12 +28,16 @@ pub fn plain(rig: &Rig, stable: &mut Stable, load: Load) -> Result<Evidence> {
 }
 
 pub fn compressed(rig: &Rig, stable: &mut Stable) -> Result<Row> {
+    worst_codec(|name, load| Ok(Row::new(name, load.workload.into(), plain(rig, stable, load)?)))
+}
+
+/// The row of `produce-compressed`, from one that `measure` makes for each codec.
+pub fn worst_codec(mut measure: impl FnMut(String, Load) -> Result<Row>) -> Result<Row> {
     let workload = Workload::ProduceCompressed;
     let variant = |codec| {
         let mut load = Load::from(workload);
         load.producers.payload.codec = codec;
-        let name = format!("{} {codec}", workload.name());
-        Ok(Row::new(name, workload.into(), plain(rig, stable, load)?))
+        measure(format!("{} {codec}", workload.name()), load)
     };
     let variants = [Codec::Lz4, Codec::Zstd].into_iter().map(variant).collect::<Result<_>>()?;
     Row::worst_of(workload.name(), variants).context("no codec was measured")
