@@ -82,13 +82,15 @@ impl SegmentFiles {
     pub(super) fn search<E: Entry>(
         &self,
         entries: usize,
+        likely: usize,
         patience: Patience,
         is_before: impl Fn(E) -> bool,
     ) -> Result<Around<E>> {
         let slot = if E::KIND == FileKind::TimeIndex { &self.times } else { &self.offsets };
         let open = || self.keep_open(slot, E::KIND, Access::Read, patience);
-        let search =
-            || index::around(&*slot.get().map_or_else(open, Ok)?, entries, patience, is_before);
+        let search = || {
+            index::around(&*slot.get().map_or_else(open, Ok)?, entries, likely, patience, is_before)
+        };
         match (!self.is_distrusted()).then(|| search().if_found()) {
             Some(Ok(Some(found))) => Ok(found),
             // The scan that takes the index's place is too long for an impatient caller.

@@ -6,8 +6,8 @@ use super::{FileKind, SegmentFiles};
 use crate::Result;
 use crate::disk::{Access, File, Patience};
 
-/// A search reads single entries until this much is left, and then all of it.
-const LAST_READ_BYTES: usize = 1024;
+/// What a search reads at a time, which costs little more than one entry.
+const READ_BYTES: usize = 512;
 
 /// An entry of an index. Offsets are relative to the segment's base.
 pub(crate) trait Entry: Copy + PartialEq {
@@ -101,7 +101,7 @@ pub(crate) struct Index<E> {
 #[derive(Clone, Copy)]
 pub(crate) enum Floor<E> {
     Known(Option<E>),
-    InFile { key: i64, entries: usize },
+    InFile { key: i64, entries: usize, likely: u32 },
 }
 
 impl<E: Entry> Index<E> {
@@ -134,7 +134,11 @@ impl<E: Entry> Index<E> {
         let in_tail =
             self.tail[..self.tail.partition_point(|entry| entry.key() <= key)].last().copied();
         match in_tail.or(self.last.filter(|last| last.key() <= key)) {
-            None if self.written > 0 => Floor::InFile { key, entries: self.written },
+            None if self.written > 0 => {
+                let share = key as f64 / self.last.map_or(1, |last| last.key()) as f64;
+                let likely = (share * self.len() as f64) as u32;
+                Floor::InFile { key, entries: self.written, likely }
+            }
             known => Floor::Known(known),
         }
     }
@@ -161,8 +165,8 @@ impl<E: Entry> Floor<E> {
     pub(crate) fn resolve(self, files: &SegmentFiles, patience: Patience) -> Result<Option<E>> {
         match self {
             Self::Known(entry) => Ok(entry),
-            Self::InFile { key, entries } => {
-                Ok(files.search(entries, patience, |it: E| it.key() <= key)?.0)
+            Self::InFile { key, entries, likely } => {
+                Ok(files.search(entries, likely as usize, patience, |it: E| it.key() <= key)?.0)
             }
         }
     }
@@ -172,23 +176,28 @@ impl<E: Entry> Floor<E> {
 pub(super) type Around<E> = (Option<E>, Option<E>);
 
 /// Searches with reads. In a mapping, a file that shrinks or a disk that fails would raise SIGBUS.
+///
+/// The first read is around the `likely` entry. In a log of even batches, it is the only one.
 pub(super) fn around<E: Entry>(
     file: &File,
     entries: usize,
+    likely: usize,
     patience: Patience,
     is_before: impl Fn(E) -> bool,
 ) -> Result<Around<E>> {
     let (mut low, mut high) = (0, entries);
     let (mut before, mut after) = (None, None);
-    let (mut buffer, mut buffered) = ([0; LAST_READ_BYTES], 0..0);
+    let (mut buffer, mut buffered) = ([0; READ_BYTES], 0..0);
+    let (room, mut likely) = (READ_BYTES / E::BYTES, Some(likely));
     while low < high {
-        let middle = low.midpoint(high);
-        if !buffered.contains(&middle) {
-            let fits = (high - low) * E::BYTES <= buffer.len();
-            buffered = if fits { low..high } else { middle..middle + 1 };
-            let position = (buffered.start * E::BYTES) as u64;
+        if buffered.start >= high || buffered.end <= low {
+            let centre = likely.take().unwrap_or(low.midpoint(high));
+            let start = centre.saturating_sub(room / 2).min(high.saturating_sub(room)).max(low);
+            buffered = start..high.min(start + room);
+            let position = (start * E::BYTES) as u64;
             file.read_at(&mut buffer[..buffered.len() * E::BYTES], position, patience)?;
         }
+        let middle = low.max(buffered.start).midpoint(high.min(buffered.end));
         let entry = E::decode(&buffer[(middle - buffered.start) * E::BYTES..]);
         if is_before(entry) {
             (before, low) = (Some(entry), middle + 1);
@@ -212,5 +221,34 @@ impl IndexWrite {
             return Ok(());
         }
         files.open(self.kind, Access::Create)?.write_at(&self.bytes, self.position)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::disk::{Folder, RealDisk};
+
+    #[test]
+    fn a_search_finds_its_place_however_wrong_the_guess() {
+        let (dir, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(9));
+        let folder = Folder::new(Arc::new(RealDisk::new().unwrap()), dir.path());
+        for entries in [1, 2, 63, 64, 65, 129, 5000] {
+            let entry = |at: usize| OffsetEntry { offset: at as u32, position: 0 };
+            let mut bytes = Vec::new();
+            (0..entries).for_each(|at| entry(at).encode(&mut bytes));
+            let file = folder.write("index", &bytes).unwrap();
+            for _ in 0..300 {
+                let (place, likely) = (random.usize(..=entries), random.usize(..2 * entries));
+                let is_before = |it: OffsetEntry| (it.offset as usize) < place;
+                let (before, after) =
+                    around(&file, entries, likely, Patience::Wait, is_before).unwrap();
+                let at = |found: Option<OffsetEntry>| found.map(|it| it.offset as usize);
+                assert_eq!(at(before), place.checked_sub(1));
+                assert_eq!(at(after), Some(place).filter(|_| place < entries));
+            }
+        }
     }
 }

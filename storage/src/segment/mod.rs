@@ -221,8 +221,8 @@ impl Seek {
     /// An offset that no batch before `position` reaches, if the index file knows a close one.
     pub(crate) fn ceiling(&self, file: &File, position: u64) -> Result<Option<Offset>> {
         let is_before = |entry: OffsetEntry| u64::from(entry.position) < position;
-        let found =
-            (self.indexed > 0).then(|| self.files.search(self.indexed, Patience::Wait, is_before));
+        let found = (self.indexed > 0)
+            .then(|| self.files.search(self.indexed, self.indexed / 2, Patience::Wait, is_before));
         let Some(entry) = found.transpose()?.and_then(|(_, after)| after) else { return Ok(None) };
         match Scanner::new(file, entry.position.into()..self.size, Patience::Wait).next() {
             Ok(Some(batch)) if entry.points_at(&batch.header, self.files.base) => {
