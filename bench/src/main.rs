@@ -33,6 +33,8 @@ enum Command {
     Consume(command::Consume),
     /// Start Spliceway and Apache Kafka, run the same loads against both, and print a table
     Compare(compare::Compare),
+    /// Start Spliceway with several choices of settings, and run one load against each
+    Tune(compare::Tune),
     /// Start three-node clusters, take a node away, and time the gap in acknowledgements
     Failover(compare::Failover),
     /// Start both brokers, and time consumer groups: first records, rebalances and commits
@@ -58,6 +60,7 @@ fn run(command: Command) -> Result<()> {
         Command::Produce(produce) => interrupt::install().and_then(|()| produce.run()),
         Command::Consume(consume) => interrupt::install().and_then(|()| consume.run()),
         Command::Compare(compare) => interrupt::install().and_then(|()| compare.run()),
+        Command::Tune(tune) => interrupt::install().and_then(|()| tune.run()),
         Command::Failover(failover) => interrupt::install().and_then(|()| failover.run()),
         Command::Groups(groups) => interrupt::install().and_then(|()| groups.run()),
         Command::Transactions(it) => interrupt::install().and_then(|()| it.run()),

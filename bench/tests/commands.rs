@@ -270,3 +270,18 @@ fn a_cluster_comes_through_a_round_with_every_kind_of_fault() {
     assert!(printed.contains("  healed\n") && printed.contains("Anomalies in all: 0"), "{printed}");
     assert!(is_empty(data.path()));
 }
+
+#[test]
+fn tune_runs_one_load_against_each_choice_of_settings() {
+    let data = TempDir::new().unwrap();
+    let tune = |trial: &str| {
+        let mut command = bench("tune --workload produce-small --per-shard --runs 2 --seconds 0.1");
+        command.args(["--max-bytes", "8MiB", "--try", trial, "--dir"]).arg(data.path());
+        command
+    };
+    let printed = stdout_of(&mut tune("shards=2 io.nap.us=100"));
+    let names = printed.lines().skip(2).map(|line| line.split('|').nth(1).unwrap().trim());
+    assert_eq!(Vec::from_iter(names), ["defaults", "shards=2 io.nap.us=100"]);
+    assert!(complaint_of(&mut tune("io.nap.us=soon")).contains("io.nap.us"));
+    assert!(is_empty(data.path()));
+}

@@ -29,6 +29,7 @@ const WARM_MARGIN_BYTES: usize = 128 * MIB;
 pub struct Load {
     pub workload: Workload,
     pub producers: ProducerShape,
+    pub partitions: usize,
     /// Records a second, for an open loop.
     pub rate: Option<f64>,
     /// Records a second for an open loop that follows the run, and gives its latency.
@@ -43,6 +44,7 @@ impl From<Workload> for Load {
         Self {
             workload,
             producers: workload.producers(),
+            partitions: workload.partitions(),
             rate,
             latency_rate: None,
             warm_up_scale: 1.0,
@@ -51,6 +53,13 @@ impl From<Workload> for Load {
 }
 
 impl Load {
+    /// With so many times the producers and the partitions.
+    pub fn times(mut self, factor: usize) -> Self {
+        self.producers.connections *= factor;
+        self.partitions *= factor;
+        self
+    }
+
     /// What the generator may send in a run, so that all replicas together keep to the limit.
     fn max_bytes(self, options: &Options) -> usize {
         options.max_bytes() / self.workload.replicas()
@@ -120,10 +129,7 @@ impl<'a> Bout<'a> {
             let generator = Generator::consuming(&ledger.topic, shape, threads)?;
             (ledger, generator)
         } else {
-            load.connect(
-                broker.new_topic(workload.partitions(), workload.topic_configs())?,
-                threads,
-            )?
+            load.connect(broker.new_topic(load.partitions, workload.topic_configs())?, threads)?
         };
         broker.settle(Duration::from_millis(500))?;
         Ok(Self { rig, broker, load, ledger, generator, cold })

@@ -9,11 +9,17 @@ use std::{fmt, io};
 
 use anyhow::{Context, Result, ensure};
 use crc32c::Crc32cWriter;
+use memmap2::MmapMut;
 use rustix::fs::{Advice, fadvise, syncfs};
 use rustix::io::Errno;
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde::{Deserialize, Serialize};
+
+use crate::units::MIB;
+
+/// How much memory is warmed in small pages, beside all that is in huge ones.
+const MAX_SCRAP_BYTES: usize = 256 * MIB;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cores(Vec<usize>);
@@ -109,8 +115,15 @@ pub fn machine_cpu_time() -> Result<Duration> {
 /// Touches and frees memory, which the page cache then takes first. A hypervisor reclaims pages
 /// that lie unused, and whoever touches them next runs many times slower.
 pub fn warm_memory(bytes: usize) -> Result<()> {
-    memmap2::MmapOptions::new().len(bytes).populate().map_anon().context("cannot warm memory")?;
-    Ok(())
+    let touch = |bytes: usize, advice| {
+        let mut map = MmapMut::map_anon(bytes).context("cannot warm memory")?;
+        let _unsupported = map.advise(advice);
+        map.iter_mut().step_by(rustix::param::page_size()).for_each(|byte| *byte = 1);
+        anyhow::Ok(std::hint::black_box(map))
+    };
+    // Small pages come from the kernel's scraps, and a large write is given none of those.
+    let _scraps = touch(bytes.min(MAX_SCRAP_BYTES), memmap2::Advice::NoHugePage)?;
+    touch(bytes, memmap2::Advice::HugePage).map(drop)
 }
 
 /// Finishes the file system's pending work, so that the next run does not pay for it.

@@ -2,8 +2,8 @@
 //!
 //! A row (`rows`) takes samples (`sample`) of brokers (`broker`) that are paused except during
 //! their own runs (`bout`). `row` turns the samples into a verdict, and `markdown` and `page` show
-//! it. `remote` samples brokers that others run. `failover`, `groups` and `transactions` are
-//! commands of their own, on the same nodes (`node`).
+//! it. `remote` samples brokers that others run. `failover`, `groups`, `transactions` and `tune`
+//! are commands of their own, on the same nodes (`node`).
 
 mod bout;
 mod broker;
@@ -28,6 +28,7 @@ mod sample;
 mod setup;
 mod stable;
 mod transactions;
+mod tune;
 mod warm;
 
 use std::path::PathBuf;
@@ -41,6 +42,7 @@ pub use groups::Groups;
 pub use process::Tether;
 pub use report::ShowReport;
 pub use transactions::Transactions;
+pub use tune::Tune;
 
 use crate::interrupt;
 use crate::workload::Workload;

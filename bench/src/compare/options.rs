@@ -60,10 +60,13 @@ impl Options {
 
     pub fn refuse(&self, unused: &[&str]) -> Result<()> {
         for (id, is_given) in [
+            ("only", !self.only.is_empty()),
             ("no_shared", self.no_shared),
+            ("warm_up", self.warm_up.is_some()),
             ("max_bytes", self.max_bytes.is_some()),
             ("latency_rate", self.latency_rate.is_some()),
             ("partitions", self.partitions.is_some()),
+            ("kafka_script", self.programs.kafka_script.is_some()),
         ] {
             let flag = id.replace('_', "-");
             ensure!(!is_given || !unused.contains(&id), "--{flag} does not apply to this command");

@@ -21,7 +21,7 @@ pub struct Programs {
     pub set: Vec<String>,
     /// The script that runs Kafka [default: scripts/kafka, above this program or the current directory]
     #[arg(long, value_name = "FILE")]
-    kafka_script: Option<PathBuf>,
+    pub kafka_script: Option<PathBuf>,
 }
 
 impl Programs {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::sample::{Sample, Samples, Side, median_of};
+use super::sample::{Sample, Samples, Side, median_of, spread_of};
 use crate::workload::Workload;
 
 /// A generator thread this busy may have held the broker back.
@@ -80,13 +80,7 @@ impl Figures {
     fn new(samples: &Samples, unit: String, better: Better, value: fn(&Sample) -> f64) -> Self {
         let median = |side| median_of(samples.get(&side)?, |sample| Some(value(sample)));
         let spread =
-            samples.iter().filter(|(_, runs)| runs.len() > 1).filter_map(|(&side, runs)| {
-                let values = || runs.iter().map(value);
-                Some((
-                    side,
-                    (values().reduce(f64::max)? - values().reduce(f64::min)?) / median(side)?,
-                ))
-            });
+            samples.iter().filter_map(|(&side, runs)| Some((side, spread_of(runs, value)?)));
         let (spliceway, kafka) = (median(Side::Spliceway), median(Side::Kafka));
         let ratio = spliceway.zip(kafka).map(|(ours, theirs)| better.ratio(ours, theirs));
         let (floor, spread) = (median(Side::Floor), spread.collect());

@@ -101,6 +101,13 @@ pub fn median_of<S>(samples: &[S], property: impl Fn(&S) -> Option<f64>) -> Opti
     median(samples.iter().filter_map(property).filter(|it| !it.is_nan()).collect())
 }
 
+/// The range of several samples, as a share of their median.
+pub fn spread_of(samples: &[Sample], value: fn(&Sample) -> f64) -> Option<f64> {
+    let values = || samples.iter().map(value);
+    let range = values().reduce(f64::max)? - values().reduce(f64::min)?;
+    Some(range / median_of(samples, |it| Some(value(it)))?).filter(|_| samples.len() > 1)
+}
+
 pub fn median(mut values: Vec<f64>) -> Option<f64> {
     values.sort_by(f64::total_cmp);
     let upper = *values.get(values.len() / 2)?;

@@ -20,7 +20,7 @@ use crate::workload::Workload;
 
 /// Records a second in `fanout`. A broker that fell behind would send several batches in one
 /// response, and so do less work for each delivery than one that kept up.
-const FANOUT_RATE: f64 = 1_000.0;
+pub const FANOUT_RATE: f64 = 1_000.0;
 
 pub fn plain(rig: &Rig, stable: &mut Stable, load: Load) -> Result<Evidence> {
     let kafka = rig.options.includes(Side::Kafka).then(|| stable.best(rig, load)).transpose()?;
@@ -109,11 +109,15 @@ pub fn contest(rig: &Rig, load: Load, kafka: Option<Contender>) -> Result<Eviden
     Ok(evidence)
 }
 
-fn runs(rig: &Rig, load: Load, kafka: Option<Rc<Broker>>, placement: Placement) -> Result<Samples> {
-    let mut setups = vec![match load.workload {
+pub fn spliceway_for(workload: Workload) -> Setup {
+    match workload {
         Workload::Drain => Setup::SPLICEWAY.with(&[RETENTION_CHECKS]),
         _ => Setup::SPLICEWAY,
-    }];
+    }
+}
+
+fn runs(rig: &Rig, load: Load, kafka: Option<Rc<Broker>>, placement: Placement) -> Result<Samples> {
+    let mut setups = vec![spliceway_for(load.workload)];
     let has_floor =
         !matches!(load.workload, Workload::Latency | Workload::Drain | Workload::Memory);
     if has_floor && placement == Placement::Apart {

@@ -9,6 +9,7 @@ use anyhow::Result;
 
 pub use clients::{CLIENT_RUNS, ClientRun};
 pub use loads::worst_codec;
+pub use loads::{FANOUT_RATE, spliceway_for};
 
 use super::rig::{Placement, Rig};
 use super::row::Row;
