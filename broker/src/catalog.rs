@@ -22,7 +22,7 @@ type Map<K> = GenericHashMap<K, Arc<LocalTopic>, RandomState, DefaultSharedPtr>;
 pub struct PartitionKey(pub u64);
 
 /// The address of a partition. If it has left that shard, the answer is `NOT_LEADER_OR_FOLLOWER`.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Route {
     pub shard: ShardId,
     pub key: PartitionKey,
@@ -61,6 +61,7 @@ impl Home {
     }
 }
 
+#[derive(Clone)]
 pub struct LocalTopic {
     pub topic: Arc<Topic>,
     pub rules: Rules,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use spliceway_protocol::BrokerId;
+use tokio::sync::Notify;
 
 use crate::access::quota::Meters;
 use crate::cluster::Cluster;
@@ -25,6 +26,8 @@ pub struct Node {
     pub max_open_files: usize,
     pub volumes: Vec<Arc<Volume>>,
     pub mailboxes: Vec<Mailbox>,
+    /// Notified when a shard has done enough to be compared with the others.
+    pub work_done: Notify,
 }
 
 impl Node {

@@ -32,10 +32,11 @@ use history::Clients;
 use node::Recipe;
 use run::Run;
 
-/// So that segments roll, are cleaned and are scrubbed within a round, and a follower with a full
-/// disk leaves the ISR within a fault.
+/// So that segments roll, are cleaned and are scrubbed within a round, partitions move between
+/// shards, and a follower with a full disk leaves the ISR within a fault.
 const SETTINGS: &[(&str, &str)] = &[
     ("shards", "2"),
+    ("shard.balance.bytes", "16KiB"),
     ("log.segment.bytes", "256KiB"),
     ("log.roll.ms", "20s"),
     ("log.scrub.interval.ms", "2s"),

@@ -57,6 +57,9 @@ pub async fn hand_over(node: &Node) {
 /// Stops appending to what this shard leads, and reports when the followers have it all.
 async fn hold_writes(shard: &Shard, report: oneshot::Sender<()>) {
     let mut partitions = shard.partitions();
+    for partition in &partitions {
+        let _late = partition.arrival().await;
+    }
     partitions.retain(|partition| partition.check_leader().is_ok() && partition.is_replicated());
     let mut held = Vec::new();
     for partition in &partitions {

@@ -31,7 +31,7 @@ use spliceway_protocol::{ApiKey, ErrorCode};
 pub use holding::Hold;
 use inbox::{Inbox, Received};
 pub use memory::RequestMemory;
-pub use output::Output;
+pub use output::{LastCopy, Output};
 pub use promise::Promises;
 use registry::Unfinished;
 pub use registry::{Connections, Follower, Peer};

@@ -1,12 +1,15 @@
 //! Sending responses, and the regions of files that go inside them.
 
+use std::cell::RefCell;
 use std::io;
+use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 use spliceway_protocol::ErrorCode;
 use spliceway_protocol::frame::{self, RequestHeader};
 use spliceway_protocol::wire::Wire;
 use spliceway_storage::Region;
-use spliceway_storage::disk::Patience;
+use spliceway_storage::disk::{File, Patience};
 
 use super::Peer;
 use crate::engine::{self, Pipes, Socket};
@@ -14,6 +17,9 @@ use crate::shard::Shard;
 
 /// Copied regions are sent whenever this much has gathered, so it is all that a stalled reader holds.
 const GATHER_BYTES: usize = 128 << 10;
+
+/// Keeping a larger region would cost a lone reader more than it saves several.
+const MAX_KEPT_BYTES: usize = 8 << 10;
 
 /// Most responses fit without growing their buffer.
 pub(super) const FIRST_BYTES: usize = 256;
@@ -79,6 +85,45 @@ impl Output {
     }
 }
 
+/// The small region that a shard has read last. An append wakes all who wait at its partition's
+/// end, and each wants the same.
+#[derive(Default)]
+pub struct LastCopy(RefCell<Copied>);
+
+#[derive(Default)]
+struct Copied {
+    /// Keeps the address from meaning another file, and does not keep this one open.
+    file: Weak<File>,
+    position: u64,
+    bytes: Vec<u8>,
+    wave: Option<Instant>,
+}
+
+impl LastCopy {
+    /// `gathered` ends with the region, unless a part of that has been sent.
+    fn keep(&self, region: &Region, gathered: &[u8]) {
+        if region.len <= MAX_KEPT_BYTES.min(gathered.len()) {
+            let last = &mut *self.0.borrow_mut();
+            last.bytes.clear();
+            last.bytes.extend_from_slice(&gathered[gathered.len() - region.len..]);
+            (last.file, last.position) = (Arc::downgrade(&region.file), region.position);
+            last.wave = Some(engine::wave_start());
+        }
+    }
+
+    /// Adds the region to `gathered`, if it is the one that was kept in this wave.
+    fn repeat(&self, region: &Region, gathered: &mut Vec<u8>) -> bool {
+        let last = self.0.borrow();
+        let is_same = last.file.as_ptr() == Arc::as_ptr(&region.file)
+            && (last.position, last.bytes.len()) == (region.position, region.len)
+            && last.wave == Some(engine::wave_start());
+        if is_same {
+            gathered.extend_from_slice(&last.bytes);
+        }
+        is_same
+    }
+}
+
 struct Sender<'a> {
     shard: &'a Shard,
     pipes: &'a Pipes,
@@ -107,6 +152,7 @@ impl Sender<'_> {
                     let range = region.position..region.position + region.len as u64;
                     pipe.send(&region.file, range, self.socket, at < encoded.len()).await?;
                 }
+                None if self.shard.last_copy.repeat(&region, &mut self.gathered) => {}
                 None => self.copy(&region).await?,
             }
         }
@@ -140,6 +186,7 @@ impl Sender<'_> {
                 }
             };
         }
+        self.shard.last_copy.keep(region, &self.gathered);
         Ok(())
     }
 

@@ -17,7 +17,7 @@ use std::time::SystemTime;
 pub use executor::{spawn, yield_now};
 pub use load::{Load, load, wave_start};
 pub use pipes::Pipes;
-pub use reactor::{Reactor, yield_if_late};
+pub use reactor::{Idling, Reactor, yield_if_late};
 pub use ring::Ring;
 pub use signal::Signal;
 pub use socket::Socket;

@@ -3,16 +3,18 @@
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::ops::Range;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use rustix::io::Errno;
 use rustix::pipe::{self, PipeFlags, SpliceFlags};
+use spliceway_storage::disk::File;
 
-use super::{Ring, Socket};
+use super::{Ring, Socket, yield_if_late};
 
 pub(super) struct Pipe {
-    pub(super) reader: OwnedFd,
+    reader: OwnedFd,
     pub(super) writer: OwnedFd,
     capacity: usize,
 }
@@ -57,50 +59,52 @@ pub struct Lease<'a> {
 
 impl Lease<'_> {
     /// Sends a range of `file`. With `more`, the socket holds a last partial packet for what follows.
-    pub async fn send<F>(
+    pub async fn send(
         &mut self,
-        file: &F,
+        file: &Arc<File>,
         mut range: Range<u64>,
         socket: &Socket,
         more: bool,
-    ) -> io::Result<()>
-    where
-        F: AsFd + Clone + 'static,
-    {
+    ) -> io::Result<()> {
         socket.settle().await;
         while !range.is_empty() {
-            // A pipe holds pages, not bytes, and a fill that falls short cancels its link.
-            let room = self.pipe.capacity - range.start as usize % rustix::param::page_size();
-            let len = room.min((range.end - range.start) as usize);
-            let more = more || range.start + (len as u64) < range.end;
+            let len = self.pipe.capacity.min((range.end - range.start) as usize);
             self.empty = false;
-            let source = (file.clone(), range.start);
-            let (filled, drained) = self
-                .pool
-                .ring
-                .splice(source, self.pipe.clone(), socket.stream(), len, more)
-                .await?;
-            self.drain(filled - drained, socket, more).await?;
-            self.empty = true;
+            let filled = self.fill(file, range.start, len).await?;
             range.start += filled as u64;
+            self.drain(filled, socket, more || !range.is_empty()).await?;
+            self.empty = true;
             socket.note_progress();
+            yield_if_late().await;
         }
         Ok(())
+    }
+
+    /// The ring gives every splice to a kernel worker, which only a wait for the disk is worth.
+    async fn fill(&self, file: &Arc<File>, mut position: u64, len: usize) -> io::Result<usize> {
+        if file.is_cached(position, len as u64) {
+            let (from, to) = (Some(&mut position), &self.pipe.writer);
+            if let Ok(filled @ 1..) = pipe::splice(file, from, to, None, len, SpliceFlags::NONBLOCK)
+            {
+                return Ok(filled);
+            }
+        }
+        self.pool.ring.splice(file.clone(), position, len, self.pipe.clone()).await
     }
 
     /// What is in a pipe is in memory, so this splice cannot block.
     async fn drain(&self, mut left: usize, socket: &Socket, more: bool) -> io::Result<()> {
         let flags =
             if more { SpliceFlags::NONBLOCK | SpliceFlags::MORE } else { SpliceFlags::NONBLOCK };
-        while left > 0 {
-            socket.stream().writable().await?;
+        loop {
             match pipe::splice(&self.pipe.reader, None, socket, None, left, flags) {
+                Ok(sent) if sent == left => return Ok(()),
                 Ok(sent) => left -= sent,
                 Err(Errno::AGAIN | Errno::INTR) => {}
                 Err(errno) => return Err(errno.into()),
             }
+            socket.stream().writable().await?;
         }
-        Ok(())
     }
 }
 

@@ -16,25 +16,36 @@ use super::{Ring, executor, load, timers};
 /// before taking in the next makes for fewer and larger appends.
 const MAX_WAVE: Duration = Duration::from_millis(1);
 
+/// What a shard does when it has run out of work, before it sleeps until there is more.
+#[derive(Clone, Copy)]
+pub struct Idling {
+    /// First it lets nothing wake it until this long after its last wave began, so that the next
+    /// wave is larger.
+    pub nap: Duration,
+    /// Then it polls, until it has been idle for this long.
+    pub spin: Duration,
+}
+
 pub struct Reactor {
     pub ring: Rc<Ring>,
     bell: Arc<Bell>,
+    idling: Idling,
 }
 
 impl Reactor {
     /// Pins the calling thread to `core`, and lets it [`spawn`](super::spawn) tasks.
-    pub fn new(core: usize, ring_depth: u32, max_workers: u32) -> io::Result<Self> {
+    pub fn new(core: usize, ring_depth: u32, max_workers: u32, idling: Idling) -> io::Result<Self> {
         let mut cores = CpuSet::new();
         cores.set(core);
         sched_setaffinity(None, &cores)?;
-        Ok(Self { ring: Ring::new(ring_depth, core, max_workers)?, bell: Bell::install()? })
+        let ring = Ring::new(ring_depth, core, max_workers, !idling.nap.is_zero())?;
+        Ok(Self { ring, bell: Bell::install()?, idling })
     }
 
-    /// An idle shard polls for `spin` before it sleeps.
-    pub fn run(self, spin: Duration) -> ! {
+    pub fn run(self) -> ! {
         executor::spawn(clear_bell(self.ring.clone(), self.bell.clone()));
         loop {
-            let wave_end = self.find_work(spin) + MAX_WAVE;
+            let wave_end = self.find_work() + MAX_WAVE;
             executor::run_round();
             while !executor::is_idle() && Instant::now() < wave_end {
                 executor::run_round();
@@ -43,8 +54,8 @@ impl Reactor {
     }
 
     /// Returns when a task is ready, with the time.
-    fn find_work(&self, spin: Duration) -> Instant {
-        let Self { ring, bell } = self;
+    fn find_work(&self) -> Instant {
+        let Self { ring, bell, idling } = self;
         let start = Instant::now();
         let (mut now, mut wave_end) = (start, start);
         // Sends and receives are done within the call that submits them, so that counts as work.
@@ -59,7 +70,10 @@ impl Reactor {
                 load::note_pause(wave_end, now);
                 return now;
             }
-            if now - wave_end >= spin && bell.may_sleep() {
+            let nap = idling.nap.saturating_sub(now - load::wave_start());
+            if !nap.is_zero() {
+                std::thread::sleep(nap);
+            } else if now - wave_end >= idling.spin && bell.may_sleep() {
                 ring.wait(deadline.map(|deadline| deadline - now));
             }
             ring.submit();

@@ -37,13 +37,16 @@ pub struct Meters {
     topics: RefCell<HashMap<Uuid, Rc<Traffic>>>,
     pub(super) spliced_bytes: Cell<u64>,
     pub(super) copied_bytes: Cell<u64>,
+    pub(super) written_bytes: Cell<u64>,
+    pub(super) moves: Cell<u64>,
 }
 
 impl Default for Meters {
     fn default() -> Self {
-        let (errors, topics, spliced_bytes, copied_bytes) = Default::default();
+        let (errors, topics, spliced_bytes, copied_bytes, written_bytes, moves) =
+            Default::default();
         let durations = RefCell::new(vec![Default::default(); API_SLOTS]);
-        Self { durations, errors, topics, spliced_bytes, copied_bytes }
+        Self { durations, errors, topics, spliced_bytes, copied_bytes, written_bytes, moves }
     }
 }
 
@@ -61,6 +64,15 @@ impl Meters {
     pub fn note_sent(&self, bytes: usize, is_spliced: bool) {
         let total = if is_spliced { &self.spliced_bytes } else { &self.copied_bytes };
         total.update(|total| total + bytes as u64);
+    }
+
+    #[inline]
+    pub fn note_written(&self, bytes: u64) {
+        self.written_bytes.update(|total| total + bytes);
+    }
+
+    pub fn note_move(&self) {
+        self.moves.update(|count| count + 1);
     }
 
     pub fn traffic(&self, topic: Uuid, catalog: &Catalog) -> Rc<Traffic> {

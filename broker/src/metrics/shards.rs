@@ -25,6 +25,8 @@ pub(super) fn write_core(id: ShardId, report: &Report, page: &mut Page) {
     page.put(SHARD_COPIED, &labels, report.copied_bytes);
     page.put(SHARD_CONNECTIONS, &labels, report.connections);
     page.put(SHARD_REPLICAS, &labels, report.logs.count);
+    page.put(SHARD_MOVES, &labels, report.moves);
+    page.put(SHARD_WRITTEN, &labels, report.written_bytes);
     let requests: u64 = report.durations.iter().map(|(_, histogram)| histogram.count()).sum();
     page.put(SHARD_REQUESTS, &labels, requests);
     let produces = report.durations.iter().find(|(key, _)| *key == PRODUCE);

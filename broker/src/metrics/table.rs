@@ -172,6 +172,10 @@ metrics! {
         SHARD_CONNECTIONS: Gauge "spliceway_shard_connections" [shard];
         /// The replicas that it owns.
         SHARD_REPLICAS: Gauge "spliceway_shard_replicas" [shard];
+        /// Bytes that it has appended to them.
+        SHARD_WRITTEN: Counter "spliceway_shard_written_bytes_total" [shard];
+        /// Replicas that it has given to a less busy shard.
+        SHARD_MOVES: Counter "spliceway_shard_moves_total" [shard];
     }
 
     "Disks" {

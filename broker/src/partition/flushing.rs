@@ -85,7 +85,7 @@ impl Partition {
     }
 
     fn flush_due(&self) -> Option<Depth> {
-        let log = self.log().ok()?;
+        let log = self.log().ok().filter(|_| !self.is_leaving())?;
         if log.needs_full_flush(self.shard.node.settings.log_sync_bytes) {
             return Some(Depth::Full);
         }
@@ -192,7 +192,7 @@ async fn flush_together(volume: &Volume, partitions: &[Rc<Partition>]) {
     let (mut locked, mut flushes) = (Vec::new(), Vec::new());
     for partition in partitions {
         let chores = partition.chores.lock().await;
-        if let Ok(log) = partition.log() {
+        if let Some(log) = partition.log().ok().filter(|_| !partition.is_leaving()) {
             flushes.push(log.begin_full_flush(now_ms()));
             locked.push((partition, chores));
         }

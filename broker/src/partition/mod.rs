@@ -7,6 +7,7 @@ mod flushing;
 mod following;
 mod healing;
 mod leading;
+mod moving;
 mod own;
 mod reading;
 mod retention;
@@ -69,6 +70,11 @@ pub struct Partition {
     /// Taken when the partition is closed, and while its end is cut off.
     log: RefCell<Option<Log>>,
     closing: Cell<bool>,
+    /// While its log is on the way from another shard: until when readers wait for it.
+    due: Cell<Option<Instant>>,
+    /// It is about to move to another shard, which will do its background work.
+    leaving: Cell<bool>,
+    work: Cell<u64>,
     replica: RefCell<Replica>,
     throttled: Cell<Throttled>,
     queue: RefCell<Queue>,
@@ -92,7 +98,7 @@ pub struct Partition {
     /// Held while a compaction or a repair copies segments.
     cleaning: Mutex<()>,
     /// Held for an append or a roll, and to take up a new role.
-    appending: Mutex<()>,
+    appending: Arc<Mutex<()>>,
     /// Held for any other job that changes files.
     chores: Mutex<()>,
     writer: Duty,
@@ -122,9 +128,10 @@ impl Partition {
         id: PartitionId,
         name: PartitionName,
         home: Arc<Home>,
-        log: Log,
+        log: Option<Log>,
     ) -> Rc<Self> {
-        let replica = Replica::new(id, shard.node.cluster.timing, log.committed());
+        let committed = log.as_ref().map(Log::committed).unwrap_or_default();
+        let replica = Replica::new(id, shard.node.cluster.timing, committed);
         let traffic = shard.meters.traffic(id.topic, &shard.catalog());
         let partition = Rc::new(Self {
             id,
@@ -132,8 +139,11 @@ impl Partition {
             home,
             shard,
             traffic,
-            log: RefCell::new(Some(log)),
+            log: RefCell::new(log),
             closing: Cell::new(false),
+            due: Cell::new(None),
+            leaving: Cell::new(false),
+            work: Cell::new(0),
             replica: RefCell::new(replica),
             throttled: Cell::default(),
             queue: RefCell::default(),
@@ -150,7 +160,7 @@ impl Partition {
             starts: Watchers::default(),
             pass: Cell::new(None),
             cleaning: Mutex::default(),
-            appending: Mutex::default(),
+            appending: Arc::default(),
             chores: Mutex::default(),
             writer: Duty::default(),
             flusher: Duty::default(),

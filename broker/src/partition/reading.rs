@@ -44,6 +44,7 @@ impl Partition {
         max_bytes: usize,
     ) -> Result<Option<Region>, ErrorCode> {
         let epoch = self.leader_epoch();
+        self.note_work(1, 0);
         loop {
             // In another epoch, the offset may be another record's.
             self.check_epoch(epoch.0)?;

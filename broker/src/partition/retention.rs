@@ -12,7 +12,7 @@ use crate::engine::{self, now_ms};
 impl Partition {
     /// Deletes, in the background, the segments that are no longer wanted.
     pub fn check_retention(self: &Rc<Self>) {
-        if self.expiry() != Expiry::Nothing {
+        if !self.is_leaving() && self.expiry() != Expiry::Nothing {
             self.start(
                 |partition| &partition.reaper,
                 async |partition| {

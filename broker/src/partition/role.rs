@@ -69,6 +69,10 @@ impl Partition {
         self.throttled.set(topic.throttles.of(index));
         let Some(me) = self.shard.node.cluster.me(&catalog.image) else { return };
         let state = &topic.topic.partitions[index as usize];
+        // The shard that it has come from may have had a newer catalog.
+        if state.partition_epoch < self.replica().state().partition_epoch {
+            return;
+        }
         self.change(|replica, now| replica.on_state(now, me.incarnation(), state));
         if !self.replica().is_settling() {
             return;

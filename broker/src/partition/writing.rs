@@ -115,12 +115,14 @@ impl Partition {
         };
         let Err(cause) = written else {
             let (bytes, start) = (append.size(), self.log()?.end());
+            self.note_work(append.batches(), bytes);
             let known = self.log()?.producer_count();
             self.log()?.commit(append, now_ms());
             let new_producers = self.log()?.producer_count().saturating_sub(known);
             self.shard.note_new_producers(new_producers);
             let records = (self.log()?.end() - start) as u64;
             self.traffic.note_written(bytes, records, !self.is_copying.get());
+            self.shard.meters.note_written(bytes);
             self.uncommitted_bytes.update(|all| all + bytes);
             self.followers.offer(bytes);
             return Ok(());

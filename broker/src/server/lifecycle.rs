@@ -1,4 +1,4 @@
-//! Opening and removing the log of one partition.
+//! Opening, moving and removing the log of one partition.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -9,8 +9,8 @@ use spliceway_replication::{Image, PartitionId};
 use spliceway_storage::{PartitionName, StorageError};
 use tokio::sync::{oneshot, watch};
 
-use crate::catalog::{Home, LocalTopic};
-use crate::engine::now_ms;
+use crate::catalog::{Home, LocalTopic, Route};
+use crate::engine::{self, now_ms};
 use crate::node::Node;
 use crate::partition::Partition;
 use crate::shard::Shard;
@@ -72,6 +72,45 @@ impl Lifecycle {
                 drop(turn);
             });
         }
+    }
+
+    /// Has the shard of `home` expect a partition, unless that is busy by now, or the shard has begun
+    /// to stop and may have synced its last logs.
+    ///
+    /// The result moves it, and is to be started once nothing is sent to `from`.
+    pub async fn relocate(
+        &mut self,
+        (id, name): (PartitionId, PartitionName),
+        from: Route,
+        home: Arc<Home>,
+    ) -> Option<impl Future<Output = ()> + use<>> {
+        let is_ready = self.node.mailbox(from.shard).call(async move |shard| {
+            shard.partition(from.key).is_ok_and(|partition| partition.prepare_to_leave())
+        });
+        if !is_ready.await {
+            return None;
+        }
+        let (turn, node) = (self.take_turn(&name), self.node.clone());
+        let ((courier, luggage), (arrived, arrival)) = (oneshot::channel(), oneshot::channel());
+        let expect = node.mailbox(home.route.shard).call(async move |shard| {
+            (!shard.is_stopping()).then(|| {
+                let unpacked = Partition::expect(&shard, (id, name), home, luggage);
+                engine::spawn(async {
+                    unpacked.await;
+                    drop::<oneshot::Sender<()>>(arrived);
+                });
+            })
+        });
+        expect.await?;
+        Some(async move {
+            let _turn = turn.await;
+            let depart = node.mailbox(from.shard).call(async move |shard| {
+                let partition = shard.partition(from.key).expect("it stays until its turn");
+                drop(courier.send(partition.depart().await));
+            });
+            depart.await;
+            let _dropped = arrival.await;
+        })
     }
 
     /// Closes a log and frees its name.
@@ -150,7 +189,7 @@ impl Opening {
         let (name, mailbox) = (self.name.clone(), self.node.mailbox(home.route.shard));
         mailbox
             .call(async move |shard| {
-                shard.adopt(Partition::new(shard.clone(), id, name, home, log))
+                shard.adopt(Partition::new(shard.clone(), id, name, home, Some(log)))
             })
             .await;
         Ok(())

@@ -2,6 +2,7 @@
 //! stops the broker.
 
 mod admission;
+mod balance;
 pub mod host;
 mod known_dirs;
 mod lifecycle;
@@ -17,7 +18,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use spliceway_replication::{Arrivals, Guard, Peers, Quorum};
 use tokio::net::TcpListener;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 
 use admission::AddressLimits;
 use host::Host;
@@ -61,8 +62,9 @@ async fn serve(settings: Settings, host: Host) -> Result<()> {
     listeners.follow_files(settings.ssl_reload_interval);
     let bind = |at| listener::bind(at, "--metrics-listen", &settings).map(|(socket, _)| socket);
     let monitor = Monitor::start(settings.metrics_listen.as_ref().map(bind).transpose()?)?;
+    let (planner, plans) = mpsc::channel(1);
     let node = tokio::select! {
-        started = start(settings, &host, &addresses, nodes, listeners.guard()) => started?,
+        started = start(settings, &host, &addresses, nodes, listeners.guard(), plans) => started?,
         // Recovery is safe to interrupt.
         () = signals.next() => return Ok(()),
     };
@@ -74,6 +76,7 @@ async fn serve(settings: Settings, host: Host) -> Result<()> {
         tokio::select! {
             error = quorum.failed() => return Err(error.into()),
             error = cluster::keep_session(&node), if !quorum.is_alone() => return Err(error),
+            never = balance::keep_balance(&node, planner), if host.shards > 1 => never,
             () = signals.next() => tracing::info!("stopping"),
         }
         monitor.stopping(&node);
@@ -100,6 +103,7 @@ async fn start(
     addresses: &Addresses,
     nodes: Option<TcpListener>,
     guard: Option<Arc<dyn Guard>>,
+    plans: mpsc::Receiver<balance::Plan>,
 ) -> Result<Arc<Node>> {
     let known_dirs = KnownDirs::read(settings.metadata_dir())?;
     let volumes = volumes::open(&settings, host, &known_dirs)?;
@@ -128,6 +132,7 @@ async fn start(
         settings,
         volumes,
         mailboxes,
+        work_done: Notify::new(),
     });
     start_shards(&node, host, deliveries).await?;
     if let Some(Arrivals { heartbeats, followers }) = arrivals {
@@ -138,7 +143,7 @@ async fn start(
     }
 
     let (steward, missing) = Steward::start(node.clone(), quorum.images()).await?;
-    tokio::spawn(steward.follow(quorum.images(), applied));
+    tokio::spawn(steward.follow(quorum.images(), plans, applied));
     for volume in &node.volumes {
         tokio::spawn(volumes::keep_checkpoints(volume.clone()));
         tokio::spawn(volumes::keep_purging(volume.clone()));

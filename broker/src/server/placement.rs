@@ -47,6 +47,11 @@ impl Placement {
         homes.collect()
     }
 
+    pub fn note_move(&mut self, from: ShardId, to: ShardId) {
+        self.on_shard[from.0] -= 1;
+        self.on_shard[to.0] += 1;
+    }
+
     pub fn release(&mut self, home: &Home) {
         self.on_shard[home.route.shard.0] -= 1;
         self.on_volume[home.volume.index] -= 1;

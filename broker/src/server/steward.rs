@@ -11,10 +11,11 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 
+use super::balance::{Move, Plan};
 use super::lifecycle::{Images, Lifecycle};
 use super::placement::Placement;
 use super::volumes;
-use crate::catalog::{Catalog, Home, LocalTopic};
+use crate::catalog::{Catalog, Home, LocalTopic, Route};
 use crate::cluster;
 use crate::node::Node;
 use crate::settings::{Layers, Throttles, TopicConfig};
@@ -71,7 +72,12 @@ impl Steward {
     }
 
     /// A failover never waits for the disk work of the changes before it. Only `applied` does.
-    pub async fn follow(mut self, mut images: Images, applied: watch::Sender<u64>) {
+    pub async fn follow(
+        mut self,
+        mut images: Images,
+        mut plans: mpsc::Receiver<Plan>,
+        applied: watch::Sender<u64>,
+    ) {
         let (unfinished, mut finishing) = mpsc::channel::<(u64, JoinSet<()>)>(MAX_UNFINISHED);
         applied.send_replace(self.catalog.image.version());
         tokio::spawn(async move {
@@ -83,8 +89,16 @@ impl Steward {
         });
         loop {
             let old = self.catalog.image.clone();
-            let newer = images.wait_for(|image| image.version() > old.version());
-            let Ok(image) = newer.await.map(|image| image.clone()) else { return };
+            let is_newer = |image: &Arc<Image>| image.version() > old.version();
+            let newer = async { images.wait_for(is_newer).await.map(|image| image.clone()) };
+            let image = tokio::select! {
+                image = newer => image,
+                Some(plan) = plans.recv() => {
+                    self.carry_out(plan).await;
+                    continue;
+                }
+            };
+            let Ok(image) = image else { return };
             let work = self.apply(image.clone()).await;
             if !self.node.cluster.quorum.is_alone() {
                 cluster::log_changes(self.node.id, &old, &image, &self.node.cluster.changes);
@@ -123,7 +137,12 @@ impl Steward {
         }
         changed.iter().for_each(|topic| self.update(topic, &mut work));
 
-        let changed: Arc<[Uuid]> = changed.iter().map(|topic| topic.id).collect();
+        self.publish(changed.iter().map(|topic| topic.id).collect()).await;
+        work
+    }
+
+    /// Afterwards, all that a shard has sent by an earlier catalog is in its receiver's mailbox.
+    async fn publish(&self, changed: Arc<[Uuid]>) {
         let catalog = Arc::new(self.catalog.clone());
         let published = self.node.mailboxes.iter().map(|mailbox| {
             let (catalog, changed) = (catalog.clone(), changed.clone());
@@ -134,7 +153,31 @@ impl Steward {
         for published in published.collect::<Vec<_>>() {
             published.await;
         }
-        work
+    }
+
+    async fn carry_out(&mut self, (moves, moving): Plan) {
+        let mut journeys = Vec::new();
+        for one in moves {
+            journeys.extend(self.relocate(one).await);
+        }
+        self.publish(Arc::default()).await;
+        let journeys = JoinSet::from_iter(journeys);
+        tokio::spawn(async move { drop((journeys.join_all().await, moving)) });
+    }
+
+    /// `None` if the partition has gone or become busy since the plan was made.
+    async fn relocate(&mut self, one: Move) -> Option<impl Future<Output = ()> + use<>> {
+        let Move { partition: id, from, to } = one;
+        let mut local = LocalTopic::clone(self.catalog.by_id(id.topic).ok()?);
+        let old = local.home(id.index).filter(|it| it.route == from && !it.is_offline())?.clone();
+        let home = Arc::new(Home::new(Route { shard: to, ..from }, old.volume.clone()));
+        let name = partition_name(&local.topic, id.index as usize);
+        let journey = self.lifecycle.relocate((id, name.clone()), from, home.clone()).await?;
+        tracing::info!("moving {name} from busy shard {} to shard {}", from.shard.0, to.0);
+        self.placement.note_move(from.shard, to);
+        local.homes[id.index as usize] = Some(home);
+        self.catalog.insert(Arc::new(local));
+        Some(journey)
     }
 
     fn update(&mut self, topic: &Arc<Topic>, work: &mut JoinSet<()>) {

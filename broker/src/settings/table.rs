@@ -181,10 +181,16 @@ settings! {
     }
 
     "Engine" {
+        /// Traffic of one shard after which busy partitions are spread over the shards again, at
+        /// most once a second. -1 leaves each where it is.
+        shard_balance_bytes: Option<u64> =
+            key("shard.balance.bytes", bytes(-1, LONG)).default("64MiB");
         /// Entries in each shard's submission ring.
         io_ring_depth: u32 = key("io.ring.depth", count(8, 32_768)).default("256");
         /// How long an idle shard polls before it sleeps. Trades CPU for latency.
         io_spin: Duration = key("io.spin.us", Unit::Micros.between(0, 1_000_000)).default("0");
+        /// The least time between an idle shard's looks for work. Trades latency for CPU.
+        io_nap: Duration = key("io.nap.us", Unit::Micros.between(0, 10_000)).default("0");
         /// Smallest file region that a fetch splices. Smaller regions are copied.
         io_splice_threshold_bytes: usize =
             key("io.splice.threshold.bytes", bytes(0, INT)).default("64KiB");

@@ -15,6 +15,7 @@ pub struct Throttled {
 }
 
 /// The indexes of a topic's partitions that are throttled on this broker. `None` is all.
+#[derive(Clone)]
 pub struct Throttles {
     as_leader: Option<HashSet<i32>>,
     as_follower: Option<HashSet<i32>>,

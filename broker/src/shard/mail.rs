@@ -205,7 +205,10 @@ impl Shard {
         for question in questions {
             let asked = question.and_then(|(route, it)| Ok((self.partition(route.key)?, it)));
             answers.push(match asked {
-                Ok((partition, question)) => answer(partition, question).await,
+                Ok((partition, question)) => match partition.arrival().await {
+                    Ok(()) => answer(partition, question).await,
+                    Err(code) => Err(code),
+                },
                 Err(code) => Err(code),
             });
         }

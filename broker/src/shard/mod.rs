@@ -28,9 +28,9 @@ use refusals::Refusals;
 pub use refusals::{Sequence, Unrouted};
 
 use crate::catalog::{Catalog, PartitionKey};
-use crate::connection::{Connections, Promises, RequestMemory};
+use crate::connection::{Connections, LastCopy, Promises, RequestMemory};
 use crate::coordinator::Hosts;
-use crate::engine::{self, Pipes, Reactor, Ring};
+use crate::engine::{self, Idling, Pipes, Reactor, Ring};
 use crate::follower::Followers;
 use crate::metrics::Meters;
 use crate::node::Node;
@@ -56,6 +56,7 @@ pub struct Shard {
     pub connections: Connections,
     pub produces: Produces,
     pub promises: Promises,
+    pub last_copy: LastCopy,
     pub refusals: Refusals,
     pub unrouted: Refusals<Unrouted>,
     pub meters: Meters,
@@ -71,6 +72,8 @@ pub struct Shard {
     partitions: RefCell<HashMap<PartitionKey, Rc<Partition>>>,
     producer_room: ProducerRoom,
     outbox: Outbox,
+    /// Of its partitions, since it last said so.
+    work: Cell<u64>,
     stopping: Cell<bool>,
 }
 
@@ -85,12 +88,11 @@ impl Shard {
     ) -> io::Result<()> {
         let run = move || match Self::make_reactor(&node, core) {
             Ok(reactor) => {
-                let spin = node.settings.io_spin;
                 let shard = Self::new(node, id, reactor.ring.clone());
                 shard.start_housekeeping();
                 engine::spawn(async move { shard.receive_mail(deliveries).await });
                 drop(started.send(Ok(())));
-                reactor.run(spin)
+                reactor.run()
             }
             Err(error) => drop(started.send(Err(error))),
         };
@@ -101,7 +103,8 @@ impl Shard {
         let workers = node.volumes.len() * (gate::MAX_APPENDS + gate::MAX_SYNCS)
             + 2 * node.settings.io_pipes_per_shard
             + SPARE_WORKERS;
-        Reactor::new(core, node.settings.io_ring_depth, workers as u32)
+        let idling = Idling { nap: node.settings.io_nap, spin: node.settings.io_spin };
+        Reactor::new(core, node.settings.io_ring_depth, workers as u32, idling)
     }
 
     fn new(node: Arc<Node>, id: ShardId, ring: Rc<Ring>) -> Rc<Self> {
@@ -119,6 +122,7 @@ impl Shard {
             connections: Connections::default(),
             produces: Produces::default(),
             promises: Promises::default(),
+            last_copy: LastCopy::default(),
             refusals: Refusals::default(),
             unrouted: Refusals::default(),
             meters: Meters::default(),
@@ -132,6 +136,7 @@ impl Shard {
             partitions: RefCell::default(),
             producer_room: ProducerRoom::new(settings, shards),
             outbox: Outbox::new(shards),
+            work: Cell::new(0),
             stopping: Cell::new(false),
             node,
         })
@@ -148,14 +153,14 @@ impl Shard {
         self.groups.follow_topics(&old.image, &catalog.image);
         for local in changed.iter().filter_map(|id| catalog.by_id(*id).ok()) {
             for (index, home) in (0..).zip(&local.homes) {
-                let Some(home) = home.as_ref().filter(|it| it.route.shard == self.id) else {
-                    continue;
-                };
+                let Some(home) = home else { continue };
                 match self.partition(home.route.key) {
+                    // One that is leaving for another shard still writes, so it must know its role.
                     Ok(partition) => partition.refresh(),
-                    Err(_) => {
+                    Err(_) if home.route.shard == self.id => {
                         self.followers.expect(self, PartitionId { topic: local.topic.id, index })
                     }
+                    Err(_) => {}
                 }
             }
         }
@@ -188,6 +193,15 @@ impl Shard {
     #[inline]
     pub fn acknowledge(self: &Rc<Self>, ack: Ack, result: AppendResult) {
         self.post(ack.shard, Message::Appended { ack, result });
+    }
+
+    #[inline]
+    pub fn note_work(&self, weight: u64) {
+        self.work.update(|work| work + weight);
+        if self.node.settings.shard_balance_bytes.is_some_and(|due| self.work.get() >= due) {
+            self.work.set(0);
+            self.node.work_done.notify_one();
+        }
     }
 
     /// How many files its readers may keep open, beside those that the logs keep.

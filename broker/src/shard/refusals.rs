@@ -91,6 +91,12 @@ impl<K: Copy + Eq + Hash> Refusals<K> {
 }
 
 impl Refusals {
+    /// For a partition that leaves the shard.
+    pub fn take_all(&self, partition: PartitionKey) -> Vec<Sequence> {
+        let mut refusals = self.0.borrow_mut();
+        refusals.extract_if(|(key, _), _| *key == partition).map(|(_, it)| it.batch).collect()
+    }
+
     /// Refuses a batch that would overtake a refused one.
     #[inline]
     pub fn check(

@@ -29,6 +29,10 @@ impl<T> Default for Waiting<T> {
 }
 
 impl<T> Waiting<T> {
+    pub fn batches(&self) -> impl Iterator<Item = &T> {
+        self.0.values().flat_map(|held| &held.batches)
+    }
+
     pub fn standing(
         &self,
         producer: Producer,

@@ -3,6 +3,7 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod balance;
 mod clients;
 mod damage;
 mod failover;

@@ -106,6 +106,11 @@ fn large_regions_are_spliced() {
 }
 
 #[test]
+fn shards_that_nap_serve_the_same() {
+    assert!(serves_the_files_bytes(&[("io.nap.us", "200")]));
+}
+
+#[test]
 fn every_region_can_be_spliced_through_tiny_pipes() {
     assert!(serves_the_files_bytes(&[
         ("io.pipe.bytes", "8KiB"),

@@ -5,6 +5,7 @@ mod harness;
 
 mod back_pressure;
 mod bad_input;
+mod balance;
 mod consumer;
 mod crashes;
 mod extremes;

@@ -50,6 +50,12 @@ impl Broker {
         Page(page)
     }
 
+    /// The bytes that each of two shards has appended.
+    pub fn written_by_shards(&self) -> [f64; 2] {
+        let page = self.scrape();
+        [0, 1].map(|id| page.sum(&format!("shard_written_bytes_total{{shard=\"{id}\"")).unwrap())
+    }
+
     /// Waits for a scrape in which each [sum](Page::sum) is as given.
     #[track_caller]
     pub fn await_metrics(&self, expected: &[(&str, usize)]) -> Page {

@@ -149,6 +149,13 @@ impl File {
         }
     }
 
+    /// True if reading these bytes, of which there is at least one, would not wait for the device.
+    /// Pages that are being read count as cached, so the last, which tends to come last, is tried.
+    pub fn is_cached(&self, position: u64, len: u64) -> bool {
+        self.inner.descriptor().is_some_and(|file| super::page_cache::holds(file, position, len))
+            && self.inner.read_at(&mut [0], position + len - 1, Patience::CacheOnly).is_ok()
+    }
+
     pub(crate) fn read_range(&self, position: u64, len: u64) -> Result<Vec<u8>> {
         if len > MAX_WHOLE_FILE_BYTES {
             return Err(self

@@ -75,6 +75,10 @@ impl Append {
         self.headers.is_empty()
     }
 
+    pub fn batches(&self) -> usize {
+        self.headers.len()
+    }
+
     pub fn size(&self) -> u64 {
         self.len
     }

@@ -6,7 +6,6 @@ use std::rc::Rc;
 
 use bytes::{Buf, Bytes};
 use io_uring::opcode;
-use io_uring::squeue::Flags;
 use io_uring::types::FsyncFlags;
 use rustix::event::PollFlags;
 
@@ -38,7 +37,7 @@ impl Ring {
                 .offset(position)
                 .build();
             // SAFETY: the box holds the file, the vectors and the chunks that they point into.
-            let [ticket] = unsafe { self.start([(entry, owned)]) };
+            let ticket = unsafe { self.start(entry, owned) };
             let written;
             (written, owned) = ticket.finish().await;
             let written = nonzero(written?, io::ErrorKind::WriteZero)?;
@@ -62,7 +61,7 @@ impl Ring {
         let entry =
             opcode::Read::new(fd(&owned.0), room.cast(), len as u32).offset(position).build();
         // SAFETY: the box holds the file and the buffer, which has room for `len` more bytes.
-        let [ticket] = unsafe { self.start([(entry, owned)]) };
+        let ticket = unsafe { self.start(entry, owned) };
         let (read, owned) = ticket.finish().await;
         *buffer = owned.1;
         let read = nonzero(read?, io::ErrorKind::UnexpectedEof)?;
@@ -74,7 +73,7 @@ impl Ring {
     pub async fn sync_data<F: AsFd + 'static>(&self, file: F) -> io::Result<()> {
         let entry = opcode::Fsync::new(fd(&file)).flags(FsyncFlags::DATASYNC).build();
         // SAFETY: the box holds the file.
-        let [ticket] = unsafe { self.start([(entry, Box::new(file))]) };
+        let ticket = unsafe { self.start(entry, Box::new(file)) };
         ticket.finish().await.0.map(drop)
     }
 
@@ -86,56 +85,24 @@ impl Ring {
     ) -> io::Result<PollFlags> {
         let entry = opcode::PollAdd::new(fd(&file), events.bits().into()).build();
         // SAFETY: the box holds the file.
-        let [ticket] = unsafe { self.start([(entry, Box::new(file))]) };
+        let ticket = unsafe { self.start(entry, Box::new(file)) };
         ticket.finish().await.0.map(|events| PollFlags::from_bits_truncate(events as u16))
     }
 
-    /// Moves up to `len` bytes of a file into an empty pipe, and on to a socket that does not
-    /// block. Returns how many reached the pipe, at least one, and how many of those left it.
-    pub(in crate::engine) async fn splice<F, S>(
+    /// Moves between one and `len` bytes of `file` into a pipe that has room.
+    pub(in crate::engine) async fn splice<F: AsFd + 'static>(
         &self,
-        (file, position): (F, u64),
-        pipe: Rc<Pipe>,
-        socket: Rc<S>,
+        file: F,
+        position: u64,
         len: usize,
-        more: bool,
-    ) -> io::Result<(usize, usize)>
-    where
-        F: AsFd + 'static,
-        S: AsFd + 'static,
-    {
-        let fill = opcode::Splice::new(
-            fd(&file),
-            position as i64,
-            fd(&pipe.writer),
-            NO_POSITION,
-            len as u32,
-        );
-        let drain = opcode::Splice::new(
-            fd(&pipe.reader),
-            NO_POSITION,
-            fd(&socket),
-            NO_POSITION,
-            len as u32,
-        );
-        let fill = fill.build().flags(Flags::IO_LINK);
-        let drain = drain
-            .flags(libc::SPLICE_F_NONBLOCK | if more { libc::SPLICE_F_MORE } else { 0 })
-            .build();
-        let owned = Rc::new((file, pipe, socket));
-        // SAFETY: both boxes hold all three, so a descriptor that the kernel looks up only when the
-        // link is reached cannot have been closed and given to another connection.
-        let [fill, drain] =
-            unsafe { self.start([(fill, Box::new(owned.clone())), (drain, Box::new(owned))]) };
-        let (filled, drained) = (fill.finish().await.0, drain.finish().await.0);
-        let filled = nonzero(filled?, io::ErrorKind::UnexpectedEof)?;
-        match drained {
-            // A short fill cancels the link, and a full socket takes nothing.
-            Err(error) if matches!(error.raw_os_error(), Some(libc::ECANCELED | libc::EAGAIN)) => {
-                Ok((filled, 0))
-            }
-            drained => Ok((filled, drained?)),
-        }
+        pipe: Rc<Pipe>,
+    ) -> io::Result<usize> {
+        let (from, to) = (fd(&file), fd(&pipe.writer));
+        let entry = opcode::Splice::new(from, position as i64, to, NO_POSITION, len as u32).build();
+        // SAFETY: the box holds the file and the pipe, so a descriptor that the kernel looks up late
+        // cannot have been closed and given to another connection.
+        let ticket = unsafe { self.start(entry, Box::new((file, pipe))) };
+        nonzero(ticket.finish().await.0?, io::ErrorKind::UnexpectedEof)
     }
 }
 

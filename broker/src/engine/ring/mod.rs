@@ -55,10 +55,20 @@ pub struct Ring {
 impl Ring {
     /// Makes the ring of this thread, whose kernel workers stay on `core`. The kernel's default
     /// number of them is so low that a few syncs would hold up every append.
-    pub(super) fn new(depth: u32, core: usize, max_workers: u32) -> io::Result<Rc<Self>> {
+    pub(super) fn new(
+        depth: u32,
+        core: usize,
+        max_workers: u32,
+        naps: bool,
+    ) -> io::Result<Rc<Self>> {
         // By default the kernel interrupts the shard for each completion that another core brings
         // about, as it does for every request. From Linux 5.19 that can wait for a system call.
-        let patient = IoUring::builder().setup_coop_taskrun().setup_taskrun_flag().build(depth);
+        let mut patient = IoUring::builder();
+        patient.setup_coop_taskrun().setup_taskrun_flag();
+        // From 6.1 it need not even end a sleep, unless that is in the ring.
+        let deaf =
+            naps.then(|| patient.clone().setup_single_issuer().setup_defer_taskrun().build(depth));
+        let patient = deaf.and_then(Result::ok).map_or_else(|| patient.build(depth), Ok);
         let uring = patient.or_else(|_| IoUring::new(depth))?;
         uring.submitter().register_iowq_max_workers(&mut [max_workers; 2])?;
         // SAFETY: a CPU set is plain bits, and `CPU_SET` checks its index.
@@ -88,36 +98,30 @@ impl Ring {
         expect_entered(uring.submitter().submit_with_args_and_flags(1, &args, flags));
     }
 
-    /// Queues entries that are adjacent, as a link needs, and returns their keys.
+    /// Queues an entry, and returns its key.
     ///
     /// # Safety
     ///
-    /// Each operation must keep alive, at a fixed address, everything that its entry names.
-    unsafe fn push<const N: usize>(&self, entries: [(Entry, Operation); N]) -> [usize; N] {
+    /// `operation` must keep alive, at a fixed address, everything that `entry` names.
+    unsafe fn push(&self, entry: Entry, operation: Operation) -> usize {
         let inner = &mut *self.inner.borrow_mut();
-        if inner.uring.params().sq_entries() as usize - inner.uring.submission().len() < N {
+        if inner.uring.submission().is_full() {
             inner.submit();
         }
-        entries.map(|(entry, operation)| {
-            let key = inner.operations.insert(operation);
-            // SAFETY: the caller's promise, and the operation stays in the slab until it completes.
-            let pushed = unsafe { inner.uring.submission().push(&entry.user_data(key as u64)) };
-            pushed.expect("the queue has room after a submission");
-            key
-        })
+        let key = inner.operations.insert(operation);
+        // SAFETY: the caller's promise, and the operation stays in the slab until it completes.
+        let pushed = unsafe { inner.uring.submission().push(&entry.user_data(key as u64)) };
+        pushed.expect("the queue has room after a submission");
+        key
     }
 
     /// # Safety
     ///
-    /// Each entry's box must keep alive, at a fixed address, everything that the entry names.
-    unsafe fn start<T: 'static, const N: usize>(
-        &self,
-        entries: [(Entry, Box<T>); N],
-    ) -> [Ticket<'_, T>; N] {
-        let entries =
-            entries.map(|(entry, owned)| (entry, Operation::Awaited(State::Running(None), owned)));
+    /// `owned` must keep alive, at a fixed address, everything that `entry` names.
+    unsafe fn start<T: 'static>(&self, entry: Entry, owned: Box<T>) -> Ticket<'_, T> {
         // SAFETY: the caller's promise.
-        unsafe { self.push(entries) }.map(|key| Ticket { ring: self, key, owned: PhantomData })
+        let key = unsafe { self.push(entry, Operation::Awaited(State::Running(None), owned)) };
+        Ticket { ring: self, key, owned: PhantomData }
     }
 }
 

@@ -23,7 +23,7 @@ impl Ring {
     pub(in crate::engine) fn watch(&self, stream: Rc<Stream>) {
         let entry = opcode::PollAdd::new(fd(&stream), PollFlags::IN.bits().into()).build();
         // SAFETY: the operation holds the socket.
-        unsafe { self.push([(entry, Operation::Socket(stream, Transfer::Watch))]) };
+        unsafe { self.push(entry, Operation::Socket(stream, Transfer::Watch)) };
     }
 
     pub(in crate::engine) fn receive(&self, stream: Rc<Stream>, mut buffer: Vec<u8>) {
@@ -31,7 +31,7 @@ impl Ring {
         let entry = opcode::Recv::new(fd(&stream), room.as_mut_ptr().cast(), room.len() as u32);
         let operation = Operation::Socket(stream, Transfer::Receive(buffer));
         // SAFETY: the operation holds the socket and the buffer, whose bytes do not move with it.
-        unsafe { self.push([(entry.build(), operation)]) };
+        unsafe { self.push(entry.build(), operation) };
     }
 
     /// Sends what fits now. One that waited could hold a kernel worker for as long as its peer liked.
@@ -39,7 +39,7 @@ impl Ring {
         let entry = opcode::Send::new(fd(&stream), bytes.as_ptr(), bytes.len() as u32)
             .flags(libc::MSG_NOSIGNAL | libc::MSG_DONTWAIT);
         // SAFETY: the operation holds the socket and the bytes, which do not move with it.
-        unsafe { self.push([(entry.build(), Operation::Socket(stream, Transfer::Send(bytes)))]) };
+        unsafe { self.push(entry.build(), Operation::Socket(stream, Transfer::Send(bytes))) };
     }
 }
 
