@@ -73,7 +73,10 @@ impl Reactor {
             let nap = idling.nap.saturating_sub(now - load::wave_start());
             if !nap.is_zero() {
                 std::thread::sleep(nap);
-            } else if now - wave_end >= idling.spin && bell.may_sleep() {
+            } else if now - wave_end < idling.spin {
+                // The ring's workers share this core, and would wait for the end of a time slice.
+                std::thread::yield_now();
+            } else if bell.may_sleep() {
                 ring.wait(deadline.map(|deadline| deadline - now));
             }
             ring.submit();
