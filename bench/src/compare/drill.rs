@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::broker::Broker;
+use super::host::warm_memory;
 use super::markdown;
 use super::report::{Failure, Report, save_json};
 use super::rig::{Placement, Rig};
@@ -16,6 +17,10 @@ use super::setup::Setup;
 use super::warm::until_steady;
 use crate::interrupt;
 use crate::load::thread_cpu;
+use crate::units::MIB;
+
+/// More than a run of the default length writes.
+const WARMED_BYTES: usize = 128 * MIB;
 
 /// What one row does to a broker, as often as it is asked to.
 pub trait Drill {
@@ -180,6 +185,9 @@ impl<'a, D: Drill> Contest<'a, D> {
     ) -> Result<(Side, Sample)> {
         let sample = broker.awake(self.rig, placement, || {
             broker.settle(Duration::from_millis(500))?;
+            if matches!(self.regimen, Regimen::Warm(_)) {
+                warm_memory(WARMED_BYTES)?;
+            }
             drill.run(self.rig, broker, duration)
         })?;
         Ok(announce(broker.side(), placement, sample))

@@ -5,6 +5,7 @@
 //! task has moved on. That task starts no other request until the promise is kept.
 
 use std::cell::RefCell;
+use std::hint::black_box;
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -18,6 +19,9 @@ use super::output::FIRST_BYTES;
 use super::{Hold, Peer};
 use crate::engine;
 use crate::shard::Shard;
+
+/// So many promises are read from memory together, which takes little longer than one alone.
+const TOUCHED_TOGETHER: usize = 32;
 
 /// Goes to other shards, and must come back to be kept.
 #[must_use]
@@ -33,7 +37,21 @@ struct Promise {
 }
 
 #[derive(Default)]
-pub struct Promises(RefCell<Slab<Promise>>);
+pub struct Promises {
+    open: RefCell<Slab<Promise>>,
+    /// To be sent behind the tasks that are ready now.
+    due: RefCell<Vec<PromiseId>>,
+}
+
+impl Promise {
+    /// Reads from each piece of memory that sending will need.
+    fn touch(&self) {
+        let Self { peer, response, .. } = self;
+        let socket = (peer.socket.last_progress(), peer.socket.is_sending());
+        black_box((response.first().copied(), response.last().copied(), socket));
+        black_box((Rc::strong_count(peer), peer.is_owed.get(), peer.source()));
+    }
+}
 
 fn encode(to: RequestHeader, response: &impl Wire) -> (Vec<u8>, ErrorCode) {
     let mut bytes = Vec::with_capacity(FIRST_BYTES);
@@ -54,13 +72,31 @@ impl Shard {
         peer.is_owed.set(true);
         peer.socket.put_off_reads();
         let promise = Promise { peer: peer.clone(), to, began, response, error, _hold };
-        PromiseId(self.promises.0.borrow_mut().insert(promise))
+        PromiseId(self.promises.open.borrow_mut().insert(promise))
     }
 
-    /// Sends the response as it is.
-    pub fn keep_promise(&self, id: PromiseId) {
+    /// Sends the response as it is, within this wave.
+    pub fn keep_promise(self: &Rc<Self>, id: PromiseId) {
+        let due = &mut *self.promises.due.borrow_mut();
+        if due.is_empty() {
+            let shard = self.clone();
+            engine::spawn(async move { shard.send_due() });
+        }
+        due.push(id);
+    }
+
+    fn send_due(&self) {
+        for ids in self.promises.due.take().chunks(TOUCHED_TOGETHER) {
+            let open = self.promises.open.borrow();
+            ids.iter().for_each(|id| open[id.0].touch());
+            drop(open);
+            ids.iter().for_each(|id| self.send_promised(id));
+        }
+    }
+
+    fn send_promised(&self, id: &PromiseId) {
         let Promise { peer, to, began, response, error, _hold } =
-            self.promises.0.borrow_mut().remove(id.0);
+            self.promises.open.borrow_mut().remove(id.0);
         peer.socket.note_progress();
         self.meters.note_request(to.api, peer.source(), peer.socket.last_progress() - began, error);
         let Err(response) = peer.socket.send_without_waiting(response) else {
@@ -76,8 +112,12 @@ impl Shard {
     }
 
     /// Sends it after a change.
-    pub fn amend_promise<R: Request>(&self, id: PromiseId, amend: impl FnOnce(&mut R::Response)) {
-        let mut promises = self.promises.0.borrow_mut();
+    pub fn amend_promise<R: Request>(
+        self: &Rc<Self>,
+        id: PromiseId,
+        amend: impl FnOnce(&mut R::Response),
+    ) {
+        let mut promises = self.promises.open.borrow_mut();
         let promise = &mut promises[id.0];
         let encoded = Bytes::from(std::mem::take(&mut promise.response)).slice(LENGTH_BYTES..);
         match frame::decode_response::<R>(&encoded, promise.to.version) {

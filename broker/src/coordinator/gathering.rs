@@ -10,9 +10,6 @@ use tokio::sync::Notify;
 
 use crate::engine;
 
-/// As long as Kafka's coordinator lingers.
-const MAX_WAIT: Duration = Duration::from_millis(5);
-
 #[derive(Default)]
 pub(super) struct Gathering {
     has_news: Cell<bool>,
@@ -27,11 +24,11 @@ impl Gathering {
 
     /// Ends, for all who wait, once a look at the sockets has brought no more requests. Not to be
     /// cancelled.
-    pub async fn join(&self) {
+    pub async fn join(&self, max_wait: Duration) {
         if self.is_open.replace(true) {
             return self.closed.notified().await;
         }
-        let deadline = engine::wave_start() + MAX_WAIT;
+        let deadline = engine::wave_start() + max_wait;
         while self.has_news.take() && engine::wave_start() < deadline {
             // Timers fire behind the tasks that the ring has woken.
             engine::sleep(Duration::ZERO).await;

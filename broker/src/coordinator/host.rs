@@ -202,7 +202,7 @@ impl<M: Machine> Host<M> {
             self.wait_until(self.alarm.get()).await;
             return Ok(());
         }
-        M::hosts(self.partition.shard()).gathering.join().await;
+        M::hosts(self.partition.shard()).gathering.join(M::MAX_GATHERING).await;
         let batches = self.with(|active| active.machine.take_batches())?;
         let &(_, position) = batches.last().expect("only this task takes them");
         let timeout = M::commit_timeout(&self.partition.shard().node.settings);

@@ -54,6 +54,8 @@ pub trait Machine: Sized + 'static {
     const TOPIC: &str;
     /// What it holds, for the broker's log.
     const SUBJECT: &str;
+    /// The longest that an append is held back while more requests keep coming.
+    const MAX_GATHERING: Duration;
     type Reply: Send;
 
     fn hosts(shard: &Shard) -> &Hosts<Self>;

@@ -132,6 +132,10 @@ impl Socket {
         Ok(())
     }
 
+    pub fn is_sending(&self) -> bool {
+        self.stream.is_sending()
+    }
+
     fn suits_the_ring(&self, bytes: &[u8]) -> bool {
         bytes.len() <= MAX_RING_SEND_BYTES && !self.is_encrypted()
     }

@@ -24,6 +24,8 @@ use crate::transaction::Ending;
 impl Machine for Coordinator {
     const TOPIC: &str = OFFSETS_TOPIC;
     const SUBJECT: &str = "groups";
+    /// Consumers read on while they commit.
+    const MAX_GATHERING: Duration = Duration::from_millis(15);
     type Reply = Reply;
 
     fn hosts(shard: &Shard) -> &Hosts<Self> {
@@ -147,7 +149,7 @@ impl Shard {
         self: &Rc<Self>,
         group_id: String,
         operation: impl FnOnce(&mut Coordinator, Now, &str) -> Result<T, ErrorCode> + Send + 'static,
-        then: impl FnOnce(&Shard, Result<T, ErrorCode>) + Send + 'static,
+        then: impl FnOnce(&Rc<Shard>, Result<T, ErrorCode>) + Send + 'static,
     ) {
         let asker = self.id;
         self.find_host::<Coordinator>(group_id, move |owner, group_id, host| {

@@ -29,6 +29,8 @@ const RETRY_AFTER: Duration = Duration::from_millis(100);
 impl Machine for Coordinator {
     const TOPIC: &str = TRANSACTIONS_TOPIC;
     const SUBJECT: &str = "transactions";
+    /// A producer stands still for each step.
+    const MAX_GATHERING: Duration = Duration::from_millis(5);
     type Reply = Reply;
 
     fn hosts(shard: &Shard) -> &Hosts<Self> {
