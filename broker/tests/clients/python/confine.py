@@ -9,6 +9,8 @@ from pathlib import Path
 ACTIONS = {"SCMP_ACT_ALLOW": 0x7FFF0000, "SCMP_ACT_ERRNO": 0x00050000}
 OPERATORS = {"SCMP_CMP_MASKED_EQ": 7}
 UNKNOWN_CALL = -1
+# An older libseccomp may not know these, and a runtime then passes over them.
+RECENT_CALLS = {"cachestat"}
 
 
 class Comparison(ctypes.Structure):
@@ -33,8 +35,7 @@ def confine(profile: dict) -> None:
         array, action = (Comparison * len(tests))(*tests), ACTIONS[rule["action"]]
         for name in rule["names"]:
             number = seccomp.seccomp_syscall_resolve_name(name.encode())
-            # Runtimes too pass over a call that is newer than their libseccomp.
-            if number == UNKNOWN_CALL:
+            if number == UNKNOWN_CALL and name in RECENT_CALLS:
                 continue
             if seccomp.seccomp_rule_add_array(context, action, number, len(tests), array):
                 sys.exit(f"libseccomp refuses the rule for {name}")
