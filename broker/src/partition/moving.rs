@@ -58,8 +58,9 @@ impl Partition {
 
     /// A coordinator would have to be loaded again, and writes would wait for a sync or a pass.
     pub fn is_movable(&self) -> bool {
-        let syncs_appends = self.log().map(|log| log.config().flush_messages.is_some());
-        let Ok(syncs_appends) = syncs_appends else { return false };
+        let Ok(syncs_appends) = self.log().map(|log| log.config().flush_messages.is_some()) else {
+            return false;
+        };
         let is_busy =
             [&self.flusher, &self.reaper, &self.checker].iter().any(|it| it.running.get())
                 || self.cleaning.try_lock().is_err()

@@ -74,8 +74,8 @@ impl Lifecycle {
         }
     }
 
-    /// Has the shard of `home` expect a partition, unless that is busy by now, or the shard has begun
-    /// to stop and may have synced its last logs.
+    /// Has the shard of `home` expect a partition. `None` if the partition is busy by now, or if that
+    /// shard has begun to stop and may have synced its last logs.
     ///
     /// The result moves it, and is to be started once nothing is sent to `from`.
     pub async fn relocate(

@@ -8,8 +8,7 @@ mod restarts;
 use anyhow::Result;
 
 pub use clients::{CLIENT_RUNS, ClientRun};
-pub use loads::worst_codec;
-pub use loads::{FANOUT_RATE, spliceway_for};
+pub use loads::{FANOUT_RATE, spliceway_for, worst_codec};
 
 use super::rig::{Placement, Rig};
 use super::row::Row;
