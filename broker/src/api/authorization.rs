@@ -10,7 +10,7 @@ use spliceway_protocol::messages::{AclOperation, ResourceType};
 
 use super::Context;
 use crate::access::{Identity, Operations, Resource, Rights};
-use crate::connection::Peer;
+use crate::connection::Follower;
 use crate::controller::Refusal;
 use crate::settings::Settings;
 
@@ -18,12 +18,12 @@ use crate::settings::Settings;
 const NOT_ASKED_FOR: i32 = i32::MIN;
 
 /// `None` where nothing is checked. The rights begin at first use, when the principal is settled.
-pub(super) struct Guard(Option<Box<OnceCell<RefCell<Rights>>>>);
+pub struct Guard(Option<Box<OnceCell<RefCell<Rights>>>>);
 
 impl Guard {
     /// Other brokers have proved what they are by the cluster's port.
-    pub(super) fn new(settings: &Settings, peer: &Peer) -> Self {
-        Self((settings.has_authorizer() && peer.follower.is_none()).then(Box::default))
+    pub fn new(settings: &Settings, follower: Option<&Follower>) -> Self {
+        Self((settings.has_authorizer() && follower.is_none()).then(Box::default))
     }
 }
 
@@ -132,7 +132,7 @@ impl Context {
 
     #[inline]
     fn rights(&self) -> Option<RefMut<'_, Rights>> {
-        let rights = self.guard.0.as_ref()?.get_or_init(|| {
+        let rights = self.peer.guard.0.as_ref()?.get_or_init(|| {
             let (principal, host) = (self.peer.principal().clone(), self.peer.remote.ip());
             RefCell::new(Rights::new(Identity::new(&self.node().settings, principal, host)))
         });

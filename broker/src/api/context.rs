@@ -9,7 +9,6 @@ use std::time::Duration;
 use spliceway_protocol::Uuid;
 use spliceway_replication::Image;
 
-use super::authorization::Guard;
 use super::fetch::Sessions;
 use crate::access::quota::Throttle;
 use crate::catalog::Home;
@@ -31,7 +30,6 @@ pub struct Context {
     pub shard: Rc<Shard>,
     pub peer: Rc<Peer>,
     pub throttle: Throttle,
-    pub(super) guard: Guard,
     pub(super) fetch_sessions: RefCell<Sessions>,
 }
 
@@ -56,7 +54,6 @@ impl Context {
             correlation_id: 0,
             has_next_request: false,
             client_id: String::new(),
-            guard: Guard::new(&shard.node.settings, &peer),
             throttle: Throttle::default(),
             shard,
             peer,

@@ -70,7 +70,9 @@ use spliceway_protocol::frame::{RequestHeader, client_id, decode_request};
 use spliceway_protocol::wire::Wire;
 use spliceway_protocol::{ApiKey, Request};
 
+pub use authorization::Guard;
 pub use context::Context;
+pub use offset_commit::ExpressCommit;
 pub use produce::PendingProduce;
 pub use sasl_authenticate::answer_token;
 

@@ -1,20 +1,49 @@
 //! OffsetCommit: answered when the offsets are committed to `__consumer_offsets`.
 
-use spliceway_protocol::ErrorCode;
+use std::rc::Rc;
+
+use bytes::Bytes;
 use spliceway_protocol::frame::RequestHeader;
 use spliceway_protocol::messages::{
     AclOperation, CommittedPartition, CommittedTopic, OffsetCommitRequest, OffsetCommitResponse,
     OffsetCommitTopic,
 };
+use spliceway_protocol::{ApiKey, ErrorCode};
 use spliceway_replication::Image;
 
 use super::{Context, Promised, groups};
 use crate::access::Resource;
+use crate::connection::Peer;
 use crate::group::{Commit, Committer, NewOffset};
+use crate::shard::Shard;
 
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
 
+/// A commit that starts outside its connection's task.
+pub struct ExpressCommit(RequestHeader, OffsetCommitRequest);
+
+impl ExpressCommit {
+    /// `None` for any other request, and for one that must close its connection.
+    pub fn decode(frame: &[u8]) -> Option<Self> {
+        let api = ApiKey::from_wire(i16::from_be_bytes(*frame.first_chunk()?));
+        let frame = (api == Some(ApiKey::OffsetCommit)).then(|| Bytes::copy_from_slice(frame))?;
+        let header = RequestHeader::peek(&frame).ok()?;
+        Some(Self(header, super::request(header, &frame).ok()?))
+    }
+
+    pub fn start(self, shard: Rc<Shard>, peer: Rc<Peer>) {
+        let (Self(header, request), mut cx) = (self, Context::new(shard, peer));
+        (cx.version, cx.correlation_id) = (header.version, header.correlation_id);
+        start(&cx, request);
+    }
+}
+
 pub(super) async fn handle(cx: &Context, request: OffsetCommitRequest) -> Promised {
+    start(cx, request);
+    Promised
+}
+
+fn start(cx: &Context, request: OffsetCommitRequest) {
     let (image, mut offsets) = (cx.image(), Vec::new());
     let permitted = cx.check(AclOperation::READ, Resource::Group(&request.group_id));
     let topics = request.topics.into_iter();
@@ -23,8 +52,7 @@ pub(super) async fn handle(cx: &Context, request: OffsetCommitRequest) -> Promis
     let promise =
         cx.shard.promise(&cx.peer, to, &OffsetCommitResponse { topics, ..<_>::default() });
     if offsets.is_empty() {
-        cx.shard.keep_promise(promise);
-        return Promised;
+        return cx.shard.keep_promise(promise);
     }
     let committer = Committer {
         version: cx.version,
@@ -47,7 +75,6 @@ pub(super) async fn handle(cx: &Context, request: OffsetCommitRequest) -> Promis
             }),
         },
     );
-    Promised
 }
 
 /// Answers for the partitions that are refused or do not exist, and adds the others to `offsets`.

@@ -5,6 +5,7 @@
 //! the back-pressure on a client that stops reading.
 
 mod entry;
+mod express;
 mod holding;
 mod inbox;
 mod memory;
@@ -28,6 +29,7 @@ use spliceway_protocol::tls::Secured;
 use spliceway_protocol::wire::DecodeError;
 use spliceway_protocol::{ApiKey, ErrorCode};
 
+pub use express::serve_diverted;
 pub use holding::Hold;
 use inbox::{Inbox, Received};
 pub use memory::RequestMemory;
@@ -36,7 +38,7 @@ pub use promise::Promises;
 use registry::Unfinished;
 pub use registry::{Connections, Follower, Peer};
 
-use crate::api::{self, Context, PendingProduce};
+use crate::api::{self, Context, Guard, PendingProduce};
 use crate::engine::{self, Signal, Socket};
 use crate::security::{Listener, Login, LoginError};
 use crate::shard::Shard;
@@ -89,6 +91,8 @@ pub enum Arrival {
 }
 
 struct Connection {
+    /// Among the shard's [`Connections`].
+    key: usize,
     cx: Context,
     inbox: Inbox,
     output: Output,
@@ -110,6 +114,7 @@ pub async fn serve(shard: Rc<Shard>, arrival: Arrival) -> io::Result<()> {
         remote: secured.stream.peer_addr()?,
         local: secured.stream.local_addr()?,
         socket: Socket::new(secured, shard.ring.clone())?,
+        guard: Guard::new(&shard.node.settings, follower.as_ref()),
         follower,
         login: listener.as_ref().and_then(|listener| listener.login()),
         listener,
@@ -124,6 +129,7 @@ pub async fn serve(shard: Rc<Shard>, arrival: Arrival) -> io::Result<()> {
     });
     let key = shard.connections.add(&shard, peer.clone());
     let mut connection = Connection {
+        key,
         cx: Context::new(shard.clone(), peer.clone()),
         inbox: Inbox::new(
             peer.clone(),
@@ -255,6 +261,8 @@ impl Connection {
     async fn wait_to_read(&mut self) -> bool {
         let (peer, first) = (&self.cx.peer, self.produces.front());
         self.inbox.resume();
+        // Behind a promise it waits only with an empty inbox, and owes no other answer.
+        let _diversion = peer.is_owed.get().then(|| peer.socket.divert(self.key));
         let readable = async {
             if self.reads_left == 0 {
                 peer.socket.readable().await;

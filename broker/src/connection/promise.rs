@@ -86,21 +86,27 @@ impl Shard {
     }
 
     fn send_due(&self) {
-        for ids in self.promises.due.take().chunks(TOUCHED_TOGETHER) {
+        let due = self.promises.due.take();
+        let mut paid = Vec::with_capacity(due.len());
+        for ids in due.chunks(TOUCHED_TOGETHER) {
             let open = self.promises.open.borrow();
             ids.iter().for_each(|id| open[id.0].touch());
             drop(open);
-            ids.iter().for_each(|id| self.send_promised(id));
+            paid.extend(ids.iter().filter_map(|id| self.send_promised(id)));
         }
+        // The reads go behind all the sends. By then a busy client has sent its next request, and a
+        // read that finds one costs the kernel about half as much as one that has to wait.
+        paid.into_iter().for_each(|peer| peer.note_paid());
     }
 
-    fn send_promised(&self, id: &PromiseId) {
+    /// Gives back the peer, unless it is left to a task to send.
+    fn send_promised(&self, id: &PromiseId) -> Option<Rc<Peer>> {
         let Promise { peer, to, began, response, error, _hold } =
             self.promises.open.borrow_mut().remove(id.0);
         peer.socket.note_progress();
         self.meters.note_request(to.api, peer.source(), peer.socket.last_progress() - began, error);
         let Err(response) = peer.socket.send_without_waiting(response) else {
-            return peer.note_paid();
+            return Some(peer);
         };
         engine::spawn(async move {
             if peer.socket.send(response).await.is_err() {
@@ -109,6 +115,7 @@ impl Shard {
             peer.note_paid();
             drop(_hold);
         });
+        None
     }
 
     /// Sends it after a change.

@@ -11,6 +11,7 @@ use slab::Slab;
 use spliceway_protocol::BrokerId;
 use tokio::sync::{Mutex, Notify};
 
+use crate::api::Guard;
 use crate::cluster::Contact;
 use crate::engine::{self, Signal, Socket};
 use crate::metrics::Source;
@@ -44,6 +45,7 @@ pub struct Peer {
     /// On a listener with SASL.
     pub login: Option<Login>,
     pub(super) principal: OnceCell<Principal>,
+    pub guard: Guard,
     pub(super) unfinished: Cell<Option<Unfinished>>,
     pub(super) held_bytes: Cell<usize>,
     pub(super) held_files: Cell<usize>,
@@ -80,6 +82,10 @@ impl Connections {
             engine::spawn(async move { shard.connections.sweep(&shard).await });
         }
         self.peers.borrow_mut().insert(peer)
+    }
+
+    pub(super) fn get(&self, key: usize) -> Option<Rc<Peer>> {
+        self.peers.borrow().get(key).cloned()
     }
 
     pub fn count(&self) -> usize {

@@ -1,6 +1,7 @@
 //! What a shard runs on: its tasks, its ring, timers, sockets and pipes.
 
 mod bell;
+mod diversion;
 mod executor;
 mod load;
 mod pipes;
@@ -14,6 +15,7 @@ mod tls;
 
 use std::time::SystemTime;
 
+pub use diversion::diverted;
 pub use executor::{spawn, yield_now};
 pub use load::{Load, load, wave_start};
 pub use pipes::Pipes;

@@ -12,6 +12,7 @@ use rustls::pki_types::CertificateDer;
 use spliceway_protocol::tls::Secured;
 use tokio::sync::Mutex;
 
+use super::diversion::Diversion;
 use super::stream::Stream;
 use super::tls::{STRIDE_BYTES, Tls};
 use super::{Ring, sleep, wave_start, yield_now};
@@ -80,7 +81,6 @@ impl Socket {
         }
     }
 
-    /// A read costs the kernel less right behind a send, while the socket is in the core's cache.
     /// Until [`Self::resume_reads`], a wait for input does not look at the socket.
     pub fn put_off_reads(&self) {
         self.stream.put_off_reads();
@@ -88,6 +88,21 @@ impl Socket {
 
     pub fn resume_reads(&self) {
         self.stream.resume_reads();
+    }
+
+    /// `None` with TLS, whose input only the reader can make sense of.
+    pub fn divert(&self, key: usize) -> Option<Diversion<'_>> {
+        self.tls.is_none().then(|| Diversion::new(&self.stream, key))
+    }
+
+    /// Shows `accept` the diverted input, if that is all that has arrived. It is taken unless the
+    /// answer is `None`, and then the reader must be given it by [`Self::pass_on_diverted`].
+    pub fn take_diverted<T>(&self, accept: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
+        self.stream.take_diverted(accept).inspect(|_| self.stream.last_progress.set(wave_start()))
+    }
+
+    pub fn pass_on_diverted(&self) {
+        self.stream.pass_on_diverted();
     }
 
     /// Waits for more to read, which it leaves there. False if the peer closes its end instead.

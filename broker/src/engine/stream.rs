@@ -19,7 +19,7 @@ use rustix::net::{self, SendFlags};
 
 use super::ring::{self, Ring};
 use super::signal::Waiter;
-use super::{sleep, spawn};
+use super::{diversion, sleep, spawn};
 
 /// The ring reads into twice the room that the last arrival took, within these bounds. After a
 /// larger one it only waits.
@@ -41,6 +41,7 @@ pub(super) struct Stream {
     /// The ring is given no read until this is lowered.
     is_read_put_off: Cell<bool>,
     reader: Waiter,
+    pub(super) diverted_as: Cell<Option<usize>>,
     is_sending: Cell<bool>,
     sender: Waiter,
 }
@@ -70,6 +71,7 @@ impl Stream {
             arrival_bytes: Cell::new(0),
             is_read_put_off: Cell::new(false),
             reader: Waiter::default(),
+            diverted_as: Cell::new(None),
             is_sending: Cell::new(false),
             sender: Waiter::default(),
         })
@@ -138,6 +140,26 @@ impl Stream {
             Err(Errno::AGAIN | Errno::INTR) => Input::Undrained,
             Err(errno) => Input::Ended(Some(errno)),
         });
+        match self.diverted_as.get() {
+            Some(key) => diversion::note(key),
+            None => self.reader.wake(),
+        }
+    }
+
+    pub(super) fn take_diverted<T>(&self, accept: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
+        let input = &mut *self.input.borrow_mut();
+        let Input::Arrived { bytes, taken: 0 } = input else { return None };
+        if self.diverted_as.get().is_none() || bytes.len() == bytes.capacity() {
+            return None;
+        }
+        let accepted = accept(bytes)?;
+        self.arrival_bytes.set(bytes.len());
+        *input = Input::Drained;
+        Some(accepted)
+    }
+
+    pub(super) fn pass_on_diverted(&self) {
+        self.diverted_as.set(None);
         self.reader.wake();
     }
 

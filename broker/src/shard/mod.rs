@@ -28,7 +28,7 @@ use refusals::Refusals;
 pub use refusals::{Sequence, Unrouted};
 
 use crate::catalog::{Catalog, PartitionKey};
-use crate::connection::{Connections, LastCopy, Promises, RequestMemory};
+use crate::connection::{self, Connections, LastCopy, Promises, RequestMemory};
 use crate::coordinator::Hosts;
 use crate::engine::{self, Idling, Pipes, Reactor, Ring};
 use crate::follower::Followers;
@@ -90,6 +90,7 @@ impl Shard {
             Ok(reactor) => {
                 let shard = Self::new(node, id, reactor.ring.clone());
                 shard.start_housekeeping();
+                engine::spawn(connection::serve_diverted(shard.clone()));
                 engine::spawn(async move { shard.receive_mail(deliveries).await });
                 drop(started.send(Ok(())));
                 reactor.run()

@@ -64,6 +64,29 @@ fn a_long_poll_gets_nothing_that_is_written_after_it_lost_its_right() {
     assert_eq!(only_partition(reader.receive(waiting).unwrap()), (DENIED, false));
 }
 
+#[test]
+fn a_client_that_only_commits_loses_and_regains_its_right() {
+    let broker = lenient_broker(2);
+    let (mut admin, mut client) = (broker.connect(), broker.connect());
+    let (topic, group) =
+        (admin.create_topic("orders", 1, &[]), Group::new("g", [broker.address()]));
+    group.commit(&group.outsider(), &topic, &[0]);
+    let mut commit = |offset| {
+        let request = group.outsider().commit(&topic, &[(0, offset)]);
+        client.ask(&request).topics[0].partitions[0].error_code
+    };
+    assert_eq!([1, 2].map(&mut commit), [ErrorCode::NONE; 2]);
+
+    add_acls(&mut admin, ["DENY User:* * READ GROUP LITERAL g"]);
+    assert_eq!([3, 4, 5].map(&mut commit), [ErrorCode::GROUP_AUTHORIZATION_FAILED; 3]);
+    let denial = "denied READ on group \"g\" to User:ANONYMOUS";
+    eventually("the denial is logged once", || broker.log().matches(denial).count() == 1);
+
+    remove_acls(&mut admin, "ANY - - ANY ANY ANY -");
+    assert_eq!(group.offsets(), [2]);
+    assert_eq!(commit(6), ErrorCode::NONE);
+}
+
 /// A member of the consumer protocol that gives up and takes whatever it is told to.
 struct Member {
     sender: Sender,

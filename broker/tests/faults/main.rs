@@ -6,6 +6,7 @@ mod harness;
 mod back_pressure;
 mod bad_input;
 mod balance;
+mod commits;
 mod consumer;
 mod crashes;
 mod extremes;

@@ -198,3 +198,11 @@ fn a_session_ends_unless_the_same_user_logs_in_again() {
     eventually("the session ends", || client.call(4, &requests::metadata(&[])).is_err());
     await_log(&broker, "its session is older than connections.max.reauth.ms");
 }
+
+#[test]
+fn a_session_that_only_commits_ends_too() {
+    let (broker, address) = start(builder().set("connections.max.reauth.ms", 500));
+    let mut client = connect(address, &login("PLAIN", USER, PASSWORD));
+    eventually("the session ends", || client.call(8, &OffsetCommitRequest::default()).is_err());
+    await_log(&broker, "its session is older than connections.max.reauth.ms");
+}
