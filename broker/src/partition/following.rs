@@ -134,6 +134,10 @@ impl Partition {
         self.abort_cleaning();
         let _idle = self.idle().await;
         self.check_question(asked)?;
+        // A full disk would hold up the move for as long as it lasts. Its new shard asks again.
+        if self.is_leaving() {
+            return Err(ErrorCode::FENCED_LEADER_EPOCH);
+        }
         let files = &self.home.volume.files;
         let point = match correction {
             Correction::Restart(start) => CutPoint::restart_at(start),
