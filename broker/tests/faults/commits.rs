@@ -2,10 +2,11 @@
 
 use std::io::Write;
 
+use spliceway_protocol::group::OFFSETS_TOPIC;
 use spliceway_protocol::messages::OffsetCommitRequest;
-use spliceway_protocol::{ErrorCode, frame};
+use spliceway_protocol::{ErrorCode, Uuid, frame};
 
-use crate::harness::{Broker, BrokerBuilder, Connection, Group, Topic, eventually};
+use crate::harness::{Broker, BrokerBuilder, Cluster, Connection, Group, Topic, eventually};
 use crate::raw::{encode, fix_length, read_until_closed};
 
 const VERSION: i16 = 7;
@@ -43,10 +44,8 @@ impl<'a> Committer<'a> {
     fn expect_answer_to(&mut self, offset: i64) {
         let answer = self.connection.receive_frame().unwrap();
         let (id, answer) = frame::decode_response::<OffsetCommitRequest>(&answer, VERSION).unwrap();
-        assert_eq!(
-            (id.into(), answer.topics[0].partitions[0].error_code),
-            (offset, ErrorCode::NONE)
-        );
+        let error = answer.topics[0].partitions[0].error_code;
+        assert_eq!((id.into(), error), (offset, ErrorCode::NONE));
     }
 
     #[track_caller]
@@ -142,4 +141,27 @@ fn a_committer_is_closed_when_it_is_idle_and_when_the_broker_stops() {
     let mut client = Committer::start(&broker, &group, &topic);
     assert_eq!(read_until_closed(client.connection.stream()), []);
     assert_eq!(group.offsets(), [client.offset]);
+}
+
+#[test]
+fn a_frame_has_no_deadline_while_the_commit_before_it_waits() {
+    let mut cluster = Cluster::start_with(3, |_, node| {
+        let node = node.long_sessions().set("offsets.topic.num.partitions", 1);
+        node.set("request.frame.timeout.ms", 1000).set("offsets.commit.timeout.ms", 60_000)
+    });
+    let topic = cluster.create_on("orders", &[&[1]], &[]);
+    let group = Group::new("g", [cluster.address(1)]);
+    group.commit(&group.outsider(), &topic, &[0]);
+    cluster.await_isr(&Topic { name: OFFSETS_TOPIC.into(), id: Uuid::ZERO }, 0, &[1, 2, 3]);
+    let coordinator = group.coordinator();
+    let mut client = Committer::start(cluster.broker(coordinator), &group, &topic);
+
+    // The commit waits until this follower is fenced, which takes three times the deadline.
+    let bystander = (1..=3).find(|id| ![coordinator, cluster.quorum_leader()].contains(id));
+    cluster.broker(bystander.unwrap()).pause();
+    let [first, second] = [(); 2].map(|()| client.next_frame(0));
+    client.write(&[&first, &second[..10]].concat());
+    client.expect_answer_to(client.offset - 1);
+    client.write(&second[10..]);
+    client.expect_answer_to(client.offset);
 }

@@ -5,6 +5,8 @@
 
 mod leader;
 mod log_view;
+#[cfg(test)]
+mod tests;
 
 use spliceway_protocol::{BrokerId, LeaderEpoch, Offset};
 

@@ -120,6 +120,32 @@ fn what_a_start_cuts_off_is_kept_even_if_its_segment_goes() {
 }
 
 #[test]
+fn the_segments_behind_a_torn_one_are_kept() {
+    let mut owner = filled();
+    fill_to(&mut owner, 85);
+    spoil(&owner.disk, &owner.files("60.log")[0], |bytes| bytes.truncate(15 * BATCH_BYTES + 70));
+    let rest = contents(&owner, ".log").concat().split_off(75 * BATCH_BYTES);
+    owner.reopen().unwrap();
+    assert_eq!((owner.end(), contents(&owner, ".cut")), (Offset(75), vec![rest]));
+}
+
+#[test]
+fn a_cut_that_finds_no_room_leaves_the_earlier_ones() {
+    let mut owner = filled();
+    let cut_with = |owner: &mut Owner, free_bytes| {
+        owner.disk.set_free_bytes(None);
+        fill_to(owner, 78);
+        spoil(&owner.disk, &owner.files("60.log")[0], |bytes| bytes[12 * BATCH_BYTES + 80] ^= 1);
+        owner.disk.set_free_bytes(free_bytes);
+        owner.reopen().unwrap();
+        assert_eq!(owner.end(), Offset(72));
+        contents(owner, ".cut").concat().len()
+    };
+    let kept = [Some(0), None, Some(0)].map(|free_bytes| cut_with(&mut owner, free_bytes));
+    assert_eq!(kept, [0, 6 * BATCH_BYTES, 6 * BATCH_BYTES]);
+}
+
+#[test]
 fn a_lookup_reports_damage_that_the_start_did_not_read() {
     let mut owner = filled();
     let path = owner.files("20.log").remove(0);
