@@ -146,7 +146,8 @@ fn a_committer_is_closed_when_it_is_idle_and_when_the_broker_stops() {
 #[test]
 fn a_frame_has_no_deadline_while_the_commit_before_it_waits() {
     let mut cluster = Cluster::start_with(3, |_, node| {
-        let node = node.long_sessions().set("offsets.topic.num.partitions", 1);
+        let node =
+            node.set("broker.session.timeout.ms", 3000).set("offsets.topic.num.partitions", 1);
         node.set("request.frame.timeout.ms", 1000).set("offsets.commit.timeout.ms", 60_000)
     });
     let topic = cluster.create_on("orders", &[&[1]], &[]);
