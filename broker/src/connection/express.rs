@@ -1,9 +1,9 @@
 //! Starting a connection's next offset commit without waking its task.
 //!
 //! With a thousand connections taking turns, a task's state is out of the core's cache by its next
-//! request, and fetching it costs as much as a commit does. So a connection whose last request was a
-//! commit has its input diverted here while it waits. Anything but one whole, valid commit is left
-//! where it is, for the task.
+//! request, and fetching it adds nearly a tenth to the cost of a commit. So a connection whose last
+//! request was a commit has its input diverted here while it waits. Anything but one whole, valid
+//! commit is left where it is, for the task.
 
 use std::rc::Rc;
 

@@ -95,7 +95,7 @@ impl Shard {
             paid.extend(ids.iter().filter_map(|id| self.send_promised(id)));
         }
         // The reads go behind all the sends. By then a busy client has sent its next request, and a
-        // read that finds one costs the kernel about half as much as one that has to wait.
+        // read that finds one spares the kernel a poll and a second attempt.
         paid.into_iter().for_each(|peer| peer.note_paid());
     }
 
