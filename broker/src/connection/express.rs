@@ -11,6 +11,7 @@ use spliceway_protocol::ApiKey;
 use spliceway_protocol::frame::LENGTH_BYTES;
 
 use super::Peer;
+use super::inbox::frame_size;
 use crate::shard::Shard;
 use crate::{api, engine};
 
@@ -29,8 +30,8 @@ pub async fn serve_diverted(shard: Rc<Shard>) {
 
 /// The commit that is all of `input`, if the connection's task would start it now.
 fn admit(shard: &Shard, peer: &Peer, input: &[u8]) -> Option<api::ExpressCommit> {
-    let (length, frame) = input.split_first_chunk::<LENGTH_BYTES>()?;
-    let may_start = u32::from_be_bytes(*length) as usize == frame.len()
+    let frame = input.get(LENGTH_BYTES..)?;
+    let may_start = frame_size(input) == Some(input.len())
         && frame.len() <= shard.node.settings.socket_request_max_bytes
         && !peer.is_owed.get()
         && !shard.is_stopping()

@@ -42,7 +42,7 @@ pub(super) struct Inbox {
 }
 
 /// The size, with its length, of the frame that starts `bytes`.
-fn frame_size(bytes: &[u8]) -> Option<usize> {
+pub(super) fn frame_size(bytes: &[u8]) -> Option<usize> {
     bytes.first_chunk().map(|length| LENGTH_BYTES + u32::from_be_bytes(*length) as usize)
 }
 

@@ -2,12 +2,13 @@
 
 use std::io::Write;
 
+use spliceway_protocol::frame::{self, RequestHeader};
 use spliceway_protocol::group::OFFSETS_TOPIC;
 use spliceway_protocol::messages::OffsetCommitRequest;
-use spliceway_protocol::{ErrorCode, Uuid, frame};
+use spliceway_protocol::{ErrorCode, Uuid};
 
 use crate::harness::{Broker, BrokerBuilder, Cluster, Connection, Group, Topic, eventually};
-use crate::raw::{encode, fix_length, read_until_closed};
+use crate::raw::{fix_length, read_until_closed};
 
 const VERSION: i16 = 7;
 
@@ -31,9 +32,10 @@ impl<'a> Committer<'a> {
         self.offset += 1;
         let mut request = self.group.outsider().commit(self.topic, &[(0, self.offset)]);
         request.topics[0].partitions[0].committed_metadata = Some("m".repeat(metadata_bytes));
-        let mut frame = encode(VERSION, &request);
-        frame[8..12].copy_from_slice(&(self.offset as i32).to_be_bytes());
-        frame
+        let header = RequestHeader::new::<OffsetCommitRequest>(VERSION, self.offset as i32);
+        let mut bytes = Vec::new();
+        frame::encode_request(&mut bytes, header, "raw", &request);
+        bytes
     }
 
     fn write(&mut self, bytes: &[u8]) {
